@@ -1,0 +1,1 @@
+"""Planted faults, for testing the emulator itself."""
