@@ -162,8 +162,8 @@ def test_misaligned_access(gpu, faulty, field, kernel, alignment):
 
 
 def test_fault_is_sticky_and_reported_on_stderr(gpu, built, capfd):
-    gpu.launch("copy", n=1)
-    check_run(gpu, True, ILLEGAL_ADDRESS, "read of 4 bytes at 0")
+    gpu.launch("copy", source=64, n=1)
+    check_run(gpu, True, ILLEGAL_ADDRESS, "read of 4 bytes at 0x40")
     assert "copy, block (0,0,0), thread 0" in capfd.readouterr().err
     with fails(ILLEGAL_ADDRESS):
         gpu.allocate(1)

@@ -64,8 +64,8 @@ def find_nvcc() -> Path | None:
     return _in_toolkit("bin/nvcc")
 
 
-def _run(*command: str | Path) -> str:
-    # A sanitizer that is preloaded for the tests would report the compiler's own leaks.
+def run_tool(*command: str | Path) -> str:
+    # A sanitizer that is preloaded for the tests reports g++'s leaks and crashes nvcc.
     environment = {name: value for name, value in os.environ.items() if name != "LD_PRELOAD"}
     result = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
     if result.returncode != 0:
@@ -108,7 +108,7 @@ def _listed_inputs(depfile: Path) -> list[Path]:
 
 def _with_registrations(source: Path, command: list[str]) -> str:
     """C++ that includes `source` and tells the emulator of each kernel in it."""
-    text = _run(*command, "-DEMULATOR_FIND_KERNELS", "-E", "-P", "-x", "c++", source)
+    text = run_tool(*command, "-DEMULATOR_FIND_KERNELS", "-E", "-P", "-x", "c++", source)
     kernels = list(KERNEL_DEFINITION.finditer(text))
     if len(kernels) != len(re.findall(r"\b__global__\b", text)):
         raise RuntimeError(f"{source}: expected `__global__ void [bounds] name(Args args) {{`")
@@ -130,12 +130,12 @@ def _compile(source: Path, command: list[str], objects: Path) -> Path:
         wrapper = target.path.with_suffix(".cpp")
         wrapper.write_text(_with_registrations(source, command))
         target.start()
-        _run(*command, *output, wrapper)
+        run_tool(*command, *output, wrapper)
         # Each source is its own module on a GPU, so helpers of the same name must stay apart.
-        _run("objcopy", "--remove-section=.group", "-w", "--localize-symbol=_Z*", target.path)
+        run_tool("objcopy", "--remove-section=.group", "-w", "--localize-symbol=_Z*", target.path)
     else:
         target.start()
-        _run(*command, *output, source)
+        run_tool(*command, *output, source)
     target.finish()
     return target.path
 
@@ -148,7 +148,7 @@ def _link(library: Path, compiler: list[str], inputs: list[Path], objects: Path)
         return
     target.start()
     # Renamed into place, as another process may be running the old one.
-    _run(*command, "-o", objects / library.name)
+    run_tool(*command, "-o", objects / library.name)
     (objects / library.name).replace(library)
     target.finish()
 

@@ -86,6 +86,13 @@ void begin_access_checks(int device, Range arguments) {
     launch_arguments = arguments;
     stores_until_preemption = random_below(MAX_STORES_BETWEEN_PREEMPTIONS);
     std::fill_n(last_range, CACHED_SITES, Range{});
+
+    // gcc does not announce a struct that goes straight from memory into a call, or back. Opening
+    // whatever the arguments point at keeps such an access from meeting a closed page.
+    const auto *words = static_cast<const uintptr_t *>(to_pointer(arguments.begin));
+    for (size_t i = 0; i < arguments.bytes / sizeof *words; i++)
+        if (in_arena(words[i]))
+            open_memory(device, words[i], 1);
 }
 
 void check_read(const void *address, size_t bytes) { check<false>(address, bytes); }

@@ -15,7 +15,7 @@ using Lock = std::lock_guard<std::mutex>;
 const char *lend(std::string text) {
     thread_local std::string lent;
     lent = std::move(text);
-    return lent.c_str();
+    return lent.c_str(); // NOLINT(clang-analyzer-cplusplus.InnerPointer): `lent` lives on
 }
 
 const char *lend_counts(const std::map<std::string, uint64_t, std::less<>> &counts) {

@@ -134,6 +134,7 @@ CUresult cuLaunchKernel(CUfunction handle, unsigned grid_x, unsigned grid_y, uns
         function->kernel, context->device, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z}};
     REQUIRE(within_limits(launch) && parameters && parameters[0], CUDA_ERROR_INVALID_VALUE);
     controls.launches[launch.kernel->name]++;
-    submit(stream, {kernel_work(launch, parameters[0]), Timing::when_awaited, {}});
+    Work work = kernel_work(launch, parameters[0]);
+    submit(stream, {std::move(work), Timing::when_awaited, {}});
     return CUDA_SUCCESS;
 }

@@ -1,12 +1,12 @@
 """A small, unforgiving client of the driver API, with which tests make mistakes on purpose."""
 
 import ctypes
-import subprocess
 from collections.abc import Sequence
 from ctypes import byref, c_int, c_uint, c_uint64
 from pathlib import Path
 
-from .. import Emulator, build, find_nvcc
+from ..builder import build, find_nvcc, run_tool
+from ..control import Emulator
 
 KERNELS = Path(__file__).with_name("kernels.cu")
 LEGACY = 1
@@ -20,7 +20,7 @@ def build_with_faults(folder: Path) -> tuple[Path, Path]:
     fatbin = library.with_name("faults.fatbin")
     if not fatbin.exists() or fatbin.stat().st_mtime < KERNELS.stat().st_mtime:
         command = [find_nvcc(), "--fatbin", "--no-compress", "-std=c++17", "-arch=sm_90"]
-        subprocess.run([*command, KERNELS, "-o", fatbin], check=True)
+        run_tool(*command, KERNELS, "-o", fatbin)
     return library, fatbin
 
 
