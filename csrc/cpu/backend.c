@@ -1,0 +1,93 @@
+#include "cpu/cpu.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "cpu/drivers.h"
+#include "cpu/memory.h"
+#include "cpu/pool.h"
+
+Device cpu_device = {
+    .ordinal = CPU, .name = "the CPU", .cores = 1, .max_threads = 1, .max_blocks = INT32_MAX};
+
+__attribute__((constructor)) static void measure_memory(void) {
+    cpu_device.memory_bytes = sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE);
+}
+
+typedef struct {
+    BlockTask *task;
+    void *context;
+    int64_t units, blocks;
+} Job;
+
+static void run_block(void *context, int64_t block, int worker) {
+    const Job *job = context;
+    job->task(job->context, (Block){share_start(job->units, job->blocks, block),
+                                    share_start(job->units, job->blocks, block + 1), worker});
+}
+
+void cpu_run_blocks(Call *call, Work work, int64_t blocks, BlockTask *task, void *context) {
+    // Roughly what one core gets through while another wakes up.
+    const int64_t brief_bytes = 768 * KIB;
+    double start = call_is_timed(call) ? monotonic_seconds() : 0;
+    Job job = {task, context, work.units, least(blocks, work.units)};
+    if (job.blocks == 1)
+        task(context, (Block){0, work.units, 0});
+    else
+        pool_run(run_block, &job, job.blocks, call->cores, work.bytes < brief_bytes);
+    if (call_is_timed(call))
+        call->probe->seconds += monotonic_seconds() - start;
+}
+
+Status cpu_run(Call *call, Work work, BlockTask *task, void *context) {
+    Launch launch;
+    TRY(call_launch(call, work, &launch));
+    cpu_run_blocks(call, work, launch.blocks, task, context);
+    return OK;
+}
+
+static Status allocate(Call *call, int64_t bytes, void **memory) {
+    *memory = host_allocate(bytes);
+    return *memory ? OK : fail(MEMORY_ERROR, "unable to allocate %" PRId64 " bytes", bytes);
+}
+
+static Status release(Call *call, void *memory) {
+    host_release(memory);
+    return OK;
+}
+
+static Status constants(Call *call, const void *host, int64_t bytes, void *pointer) {
+    TRY(call_scratch(call, bytes, 1, pointer));
+    memcpy(call->scratch[call->scratch_count - 1], host, (size_t)bytes);
+    return OK;
+}
+
+static void touch_lines(void *lines, Block block) {
+    for (int64_t line = block.begin; line < block.end; line++)
+        ((volatile char *)lines)[line * CACHE_LINE] = 0;
+}
+
+static Status evict_caches(Call *call) {
+    Work work = {.bytes = 256 * MIB, .units = 256 * MIB / CACHE_LINE};
+    void *lines = NULL;
+    TRY(call_scratch(call, work.bytes, 1, &lines));
+    cpu_run_blocks(call, work, INT64_C(8) * call->cores, touch_lines, lines);
+    return OK;
+}
+
+static void do_nothing(void *context, Block block) {}
+
+static Status empty(Call *call) {
+    return cpu_run(call, (Work){PATTERN_EMPTY, 1, 0, MIB}, do_nothing, NULL);
+}
+
+const Backend CPU_BACKEND = {
+    .allocate = allocate,
+    .release = release,
+    .constants = constants,
+    .evict_caches = evict_caches,
+    .empty = empty,
+    .copy = cpu_copy,
+    .index = cpu_index,
+    .gather = cpu_gather,
+};

@@ -1,0 +1,20 @@
+// The untyped drivers: each cuts a plan into blocks and calls the typed loops on them.
+#pragma once
+
+#include "plan/backend.h"
+
+typedef struct {
+    int64_t begin, end; // of the units of work
+    int worker;
+} Block;
+
+typedef void BlockTask(void *context, Block block);
+
+// Deals `work.units` evenly into `blocks` and runs them on the pool.
+void cpu_run_blocks(Call *call, Work work, int64_t blocks, BlockTask *task, void *context);
+// As cpu_run_blocks, on the number of blocks that the table or the override gives.
+Status cpu_run(Call *call, Work work, BlockTask *task, void *context);
+
+Status cpu_copy(Call *call, const CopyPlan *plan);
+Status cpu_index(Call *call, const IndexPlan *plan);
+Status cpu_gather(Call *call, const GatherPlan *plan);

@@ -1,0 +1,17 @@
+// Strided copies, keyed by the width of an item.
+#pragma once
+
+#include "cpu/isa.h"
+
+typedef void MoveRun(char *to, int64_t to_stride, const char *from, int64_t from_stride,
+                     int64_t count, int64_t width);
+
+typedef struct {
+    MoveRun *copy;
+    MoveRun *swap; // reverses the bytes of items of 2, 4 or 8
+    // to[line][i] = from[i][line]; the items of a line are contiguous on both sides.
+    void (*transpose)(char *to, int64_t to_pitch, const char *from, int64_t from_pitch,
+                      int64_t lines, int64_t count, int64_t width);
+} MoveLoops;
+
+DECLARE_LOOPS(MoveLoops, move_loops);

@@ -1,0 +1,81 @@
+// What the typed loops share.
+#pragma once
+
+#include "core/number.h"
+
+#ifdef __x86_64__
+#include <immintrin.h>
+#endif
+
+#ifdef __clang__
+#define SHUFFLE(Lanes, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define SHUFFLE(Lanes, a, b, ...) __builtin_shuffle(a, b, (Lanes){__VA_ARGS__})
+#endif
+
+// Calls function(size, ...) with a size of 1, 2, 4 or 8 as a constant.
+#define WITH_SIZE(size, function, ...)                                                             \
+    ((size) == 4   ? function(4, __VA_ARGS__)                                                      \
+     : (size) == 8 ? function(8, __VA_ARGS__)                                                      \
+     : (size) == 2 ? function(2, __VA_ARGS__)                                                      \
+                   : function(1, __VA_ARGS__))
+
+// Calls function(word, width, ...), where `word` is a constant that copy_item accepts. The common
+// widths are constants too.
+#define WITH_WORD(width, function, ...)                                                            \
+    ((width) > 64    ? function(64, width, __VA_ARGS__)                                            \
+     : (width) == 64 ? function(64, 64, __VA_ARGS__)                                               \
+     : (width) >= 32 ? function(32, width, __VA_ARGS__)                                            \
+     : (width) > 16  ? function(16, width, __VA_ARGS__)                                            \
+     : (width) == 16 ? function(16, 16, __VA_ARGS__)                                               \
+     : (width) > 8   ? function(8, width, __VA_ARGS__)                                             \
+     : (width) == 8  ? function(8, 8, __VA_ARGS__)                                                 \
+     : (width) > 4   ? function(4, width, __VA_ARGS__)                                             \
+     : (width) == 4  ? function(4, 4, __VA_ARGS__)                                                 \
+     : (width) >= 2  ? function(2, width, __VA_ARGS__)                                             \
+                     : function(1, 1, __VA_ARGS__))
+
+// Copies `width` bytes in words, the last overlapping the one before. `word` is at most `width`,
+// and more than half of it unless it is a cache line.
+INLINE void copy_item(int64_t word, int64_t width, char *to, const char *from) {
+    if (word == CACHE_LINE)
+        for (int64_t at = 0; at + word < width; at += word)
+            memcpy(to + at, from + at, CACHE_LINE);
+    else if (width != word)
+        memcpy(to, from, (size_t)word);
+    memcpy(to + width - word, from + width - word, (size_t)word);
+}
+
+// Prefetching cannot fault, so the address need not be inside any array.
+INLINE void prefetch(const void *base, int64_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 3);
+}
+
+// Into the second-level cache, which can wait for more lines at once than the first.
+INLINE void prefetch_far(const void *base, int64_t offset) {
+    __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
+}
+
+INLINE void prefetch_bytes(const void *base, int64_t offset, int64_t bytes) {
+    for (int64_t at = 0; at < bytes - 1; at += CACHE_LINE)
+        prefetch_far(base, offset + at);
+    prefetch_far(base, offset + bytes - 1);
+}
+
+// Writes an aligned cache line without first reading it. Follow a series with finish_streaming.
+INLINE void stream_line(char *to, const char *from) {
+#ifdef __AVX512F__
+    _mm512_stream_si512((__m512i *)to, _mm512_loadu_si512(from));
+#elif defined(__AVX2__)
+    for (int half = 0; half < 2; half++)
+        _mm256_stream_si256((__m256i *)to + half, _mm256_loadu_si256((const __m256i *)from + half));
+#else
+    memcpy(to, from, CACHE_LINE);
+#endif
+}
+
+INLINE void finish_streaming(void) {
+#ifdef __AVX2__
+    _mm_sfence();
+#endif
+}

@@ -1,0 +1,175 @@
+#include "cpu/pool.h"
+
+#include <fenv.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdalign.h>
+#include <stdatomic.h>
+#include <time.h>
+
+// About twice the cost of a wake-up: calls in a loop find the workers ready.
+static const double SPIN_SECONDS = 120e-6;
+
+// Tickets only ever rise, so one that a worker claims late cannot belong to a later job.
+static struct {
+    alignas(CACHE_LINE) _Atomic int64_t next_ticket;
+    _Atomic int64_t end_ticket;
+    int64_t first_ticket;
+    PoolTask *task;
+    void *context;
+    atomic_int threads;
+    alignas(CACHE_LINE) _Atomic int64_t finished_tickets;
+    alignas(CACHE_LINE) fenv_t environment;
+    alignas(CACHE_LINE) atomic_bool in_use;
+    atomic_bool caller_asleep;
+    atomic_int sleepers;
+    int workers;
+    double last_job_end;
+    int64_t wake_ups;
+    pthread_mutex_t lock;
+    pthread_cond_t work_arrived, job_finished;
+} pool;
+
+double monotonic_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+static void relax(void) {
+#ifdef __x86_64__
+    __builtin_ia32_pause();
+#elif defined(__aarch64__)
+    __asm__ volatile("yield");
+#endif
+}
+
+// True until a wait that began with *deadline == 0 has spun for long enough.
+static bool keep_spinning(double *deadline) {
+    relax();
+    double now = monotonic_seconds();
+    if (*deadline == 0)
+        *deadline = now + SPIN_SECONDS;
+    return now < *deadline;
+}
+
+static bool run_one_block(int worker) {
+    int64_t ticket = pool.next_ticket;
+    int64_t end = 0;
+    do {
+        end = pool.end_ticket;
+        if (ticket >= end || worker >= pool.threads)
+            return false;
+    } while (!atomic_compare_exchange_weak(&pool.next_ticket, &ticket, ticket + 1));
+    // Rounding and subnormals must not depend on which thread runs a block.
+    if (worker)
+        (void)fesetenv(&pool.environment);
+    pool.task(pool.context, ticket - pool.first_ticket, worker);
+    if (++pool.finished_tickets == end && pool.caller_asleep) {
+        pthread_mutex_lock(&pool.lock);
+        pthread_cond_signal(&pool.job_finished);
+        pthread_mutex_unlock(&pool.lock);
+    }
+    return true;
+}
+
+static void sleep_until_woken(int worker) {
+    pthread_mutex_lock(&pool.lock);
+    pool.sleepers++;
+    int64_t seen = pool.wake_ups;
+    while (worker >= pool.threads || (seen == pool.wake_ups && pool.next_ticket >= pool.end_ticket))
+        pthread_cond_wait(&pool.work_arrived, &pool.lock);
+    pool.sleepers--;
+    pthread_mutex_unlock(&pool.lock);
+}
+
+static void *work(void *number) {
+    int worker = (int)(intptr_t)number;
+    for (double deadline = 0;;) {
+        if (run_one_block(worker)) {
+            deadline = 0;
+        } else if (!keep_spinning(&deadline)) {
+            sleep_until_woken(worker);
+            deadline = 0;
+        }
+    }
+    return NULL;
+}
+
+// A forked child has none of the workers, and may have been copied in mid-job.
+static void reset(void) {
+    memset(&pool, 0, sizeof pool);
+    pthread_mutex_init(&pool.lock, NULL);
+    pthread_cond_init(&pool.work_arrived, NULL);
+    pthread_cond_init(&pool.job_finished, NULL);
+}
+
+__attribute__((constructor)) static void prepare(void) {
+    reset();
+    pthread_atfork(NULL, NULL, reset);
+}
+
+// If the system refuses a thread, the job runs on those there are.
+static void start_workers(int wanted) {
+    sigset_t all;
+    sigset_t previous;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous); // signals are for the program's own threads
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, 4 * MIB);
+    pthread_t thread;
+    while (pool.workers < wanted &&
+           !pthread_create(&thread, &attributes, work, (void *)(intptr_t)(pool.workers + 1)))
+        pool.workers++;
+    pthread_attr_destroy(&attributes);
+    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+}
+
+static void wake_workers(bool brief) {
+    int unwanted = (int)greatest(pool.workers + 1 - pool.threads, 0);
+    if (pool.sleepers <= unwanted ||
+        (brief && monotonic_seconds() > pool.last_job_end + SPIN_SECONDS))
+        return;
+    pthread_mutex_lock(&pool.lock);
+    pool.wake_ups++;
+    pthread_mutex_unlock(&pool.lock);
+    pthread_cond_broadcast(&pool.work_arrived);
+}
+
+static void wait_for_claimed_blocks(int64_t end) {
+    for (double deadline = 0; pool.finished_tickets != end;) {
+        if (keep_spinning(&deadline))
+            continue;
+        pthread_mutex_lock(&pool.lock);
+        pool.caller_asleep = true;
+        while (pool.finished_tickets != end)
+            pthread_cond_wait(&pool.job_finished, &pool.lock);
+        pool.caller_asleep = false;
+        pthread_mutex_unlock(&pool.lock);
+    }
+}
+
+void pool_run(PoolTask *task, void *context, int64_t blocks, int threads, bool brief) {
+    if (blocks < 2 || threads < 2 || atomic_exchange(&pool.in_use, true)) {
+        for (int64_t block = 0; block < blocks; block++)
+            task(context, block, 0);
+        return;
+    }
+    (void)fegetenv(&pool.environment);
+    pool.task = task;
+    pool.context = context;
+    atomic_store_explicit(&pool.threads, threads, memory_order_relaxed);
+    pool.first_ticket = pool.end_ticket;
+    int64_t end = pool.first_ticket + blocks;
+    pool.end_ticket = end;
+    if (pool.workers < least(threads, blocks) - 1)
+        start_workers((int)least(threads, blocks) - 1);
+    wake_workers(brief);
+    while (run_one_block(0)) {
+    }
+    wait_for_claimed_blocks(end);
+    pool.last_job_end = monotonic_seconds();
+    atomic_store_explicit(&pool.in_use, false, memory_order_release);
+}

@@ -1,0 +1,16 @@
+// The thread pool. The caller works too, and waits only for blocks that a worker has claimed, so
+// a descheduled worker holds up nobody.
+#pragma once
+
+#include "core/base.h"
+
+enum { THREAD_LIMIT = 1024 };
+
+// `worker` is below `threads`, and no two blocks run with the same one at once.
+typedef void PoolTask(void *context, int64_t block, int worker);
+
+// Runs every block once. A `brief` job is not worth waking sleeping workers for, unless it follows
+// another closely. While one caller uses the pool, others run their blocks themselves.
+void pool_run(PoolTask *task, void *context, int64_t blocks, int threads, bool brief);
+
+double monotonic_seconds(void);

@@ -1,0 +1,116 @@
+#include "cpu/stage.h"
+
+#include <stdalign.h>
+
+#include "cpu/loops/convert.h"
+#include "cpu/loops/move.h"
+
+typedef struct {
+    alignas(CACHE_LINE) char bytes[STAGE * sizeof(uint64_t)];
+} Buffer;
+
+static void move(char *to, int64_t to_stride, Run from, int64_t count, bool swap) {
+    if (swap)
+        LOOPS(move_loops)->swap(to, to_stride, from.data, from.stride, count, from.format.size);
+    else
+        LOOPS(move_loops)->copy(to, to_stride, from.data, from.stride, count, from.format.size);
+}
+
+static void cast_run(Run to, Run from, int64_t count) {
+    Buffer packed;
+    Buffer wide;
+    const char *source = from.data;
+    if (!is_packed(from, from.format.dtype)) {
+        move(packed.bytes, from.format.size, from, count, from.format.swapped);
+        source = packed.bytes;
+    }
+    const ConvertLoops *loops = LOOPS(convert_loops);
+    DType dtype = to.format.dtype;
+    DType via = dtype == FLOAT64 ? FLOAT64 : widest(from.format.dtype);
+    bool direct = is_packed(to, dtype);
+    char *target = direct ? to.data : source == packed.bytes ? wide.bytes : packed.bytes;
+    if (via == dtype) {
+        loops->widen(target, via, source, from.format.dtype, count);
+    } else if (via == from.format.dtype) {
+        loops->narrow(target, dtype, source, via, count);
+    } else {
+        target = direct ? to.data : packed.bytes;
+        loops->widen(wide.bytes, via, source, from.format.dtype, count);
+        loops->narrow(target, dtype, wide.bytes, via, count);
+    }
+    if (!direct)
+        move(to.data, to.stride, packed_run(target, dtype), count, to.format.swapped);
+}
+
+void copy_run(Run to, Run from, int64_t count) {
+    if (to.format.dtype == from.format.dtype) {
+        move(to.data, to.stride, from, count, to.format.swapped != from.format.swapped);
+        return;
+    }
+    for (; count > 0; count -= STAGE) {
+        cast_run(to, from, least(count, STAGE));
+        to.data += STAGE * to.stride;
+        from.data += STAGE * from.stride;
+    }
+}
+
+static Run line_of(Run run, int64_t pitch, int64_t line) {
+    return run_at(run.data + line * pitch, run.stride, run.format);
+}
+
+// Transposes in the input's format first, since converting wants contiguous runs.
+static void transpose_and_convert(Run to, int64_t to_pitch, Run from, int64_t lines,
+                                  int64_t count) {
+    alignas(CACHE_LINE) char tile[16 * KIB];
+    int64_t size = from.format.size;
+    int64_t band = least(lines, 16);
+    int64_t span = (int64_t)sizeof tile / size / band / 16 * 16;
+    for (int64_t first = 0; first < count; first += span) {
+        int64_t width = least(span, count - first);
+        for (int64_t line = 0; line < lines; line += band) {
+            int64_t height = least(band, lines - line);
+            LOOPS(move_loops)
+                ->transpose(tile, width * size, from.data + first * from.stride + line * size,
+                            from.stride, height, width, size);
+            for (int64_t k = 0; k < height; k++)
+                copy_run(line_of(line_of(to, to_pitch, line + k), to.stride, first),
+                         run_at(tile + k * width * size, size, from.format), width);
+        }
+    }
+}
+
+void copy_tile(Run to, int64_t to_pitch, Run from, int64_t from_pitch, int64_t lines,
+               int64_t count) {
+    int64_t size = from.format.size;
+    bool same = same_format(to.format, from.format);
+    bool crossed = from_pitch == size && from.stride != size && lines > 1 && count > 1;
+    if (crossed && same && to.stride == size)
+        LOOPS(move_loops)->transpose(to.data, to_pitch, from.data, from.stride, lines, count, size);
+    else if (crossed && !same)
+        transpose_and_convert(to, to_pitch, from, lines, count);
+    else if (count < 8 && lines > count)
+        for (int64_t i = 0; i < count; i++)
+            copy_run(run_at(to.data + i * to.stride, to_pitch, to.format),
+                     run_at(from.data + i * from.stride, from_pitch, from.format), lines);
+    else
+        for (int64_t line = 0; line < lines; line++)
+            copy_run(line_of(to, to_pitch, line), line_of(from, from_pitch, line), count);
+}
+
+static void note_bad_index(BadIndex *bad, const char *address, int64_t index) {
+    while (atomic_exchange(&bad->locked, true)) {
+    }
+    if (!bad->address || address < bad->address) {
+        bad->address = address;
+        bad->index = index;
+    }
+    bad->locked = false;
+}
+
+bool read_positions(int64_t *positions, Run indices, int64_t count, IndexRule rule, BadIndex *bad) {
+    copy_run(packed_run(positions, rule.dtype == UINT64 ? UINT64 : INT64), indices, count);
+    int64_t good = LOOPS(convert_loops)->resolve(positions, count, rule);
+    if (good < count)
+        note_bad_index(bad, indices.data + good * indices.stride, positions[good]);
+    return good == count;
+}

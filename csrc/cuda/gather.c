@@ -1,0 +1,77 @@
+#include "cuda/launch.h"
+#include "gather_args.h"
+
+EMBED_MODULE(gather);
+
+enum { WIDEST_REPEATED_FILL = 256 };
+
+// Repeats the item until the word size divides the period.
+static Status upload_fill(Call *call, const GatherPlan *plan, int64_t word, Fill *fill) {
+    *fill = (Fill){NULL, 1};
+    if (!plan->fill)
+        return OK;
+    char repeated[16 * WIDEST_REPEATED_FILL];
+    int64_t period = plan->item_size * greatest(word / word_for(plan->item_size), 1);
+    const char *bytes = plan->fill;
+    if (period > plan->item_size) {
+        for (int64_t at = 0; at < period; at += plan->item_size)
+            memcpy(repeated + at, plan->fill, (size_t)plan->item_size);
+        bytes = repeated;
+    }
+    fill->period = (int)period;
+    return cuda_constants(call, bytes, period, &fill->bytes);
+}
+
+static bool suits_vector_kernel(const GatherPlan *plan, int64_t word) {
+    const int64_t *stride = innermost(&plan->loop)->stride.of;
+    int64_t index_size = plan->index_format.size;
+    return word == plan->width && plan->loop.rank == 1 && plan->source.rank == 1 &&
+           index_size >= 4 && stride[OUT] == word && stride[IN] == 0 && stride[AUX] == index_size &&
+           word_for((intptr_t)plan->out | (intptr_t)plan->indices) == 16;
+}
+
+static Status launch_vector(Call *call, const GatherPlan *plan, Launch launch, IndexCheck check,
+                            Fill fill) {
+    static KernelFamily kernels[] = {KERNEL_FAMILY(gather, "gather_vector32"),
+                                     KERNEL_FAMILY(gather, "gather_vector64")};
+    VectorGatherArgs args = {
+        plan->out, plan->in, plan->indices, plan->loop.count, plan->source.axes[0].stride.of[IN],
+        check,     fill};
+    return cuda_launch(call, &kernels[plan->index_format.size == 8], plan->width, launch, &args);
+}
+
+static Status launch_general(Call *call, const GatherPlan *plan, Launch launch, IndexCheck check,
+                             Fill fill, int64_t word) {
+    static KernelFamily packed = KERNEL_FAMILY(gather, "gather_packed");
+    static KernelFamily teaching[] = {KERNEL_FAMILY(gather, "gather_naive"),
+                                      KERNEL_FAMILY(gather, "gather_strided"),
+                                      KERNEL_FAMILY(gather, "gather_chunked")};
+    GatherArgs args = {plan->out, plan->in, plan->indices, (int)(plan->width / word),
+                       check,     fill,     plan->loop,    plan->source};
+    KernelFamily *kernel =
+        launch.kernel < KERNEL_NAIVE ? &packed : &teaching[launch.kernel - KERNEL_NAIVE];
+    return cuda_launch(call, kernel, word, launch, &args);
+}
+
+Status cuda_gather(Call *call, const GatherPlan *plan) {
+    const Loop *loop = &plan->loop;
+    // Words of a wide fill value must not straddle its repeats.
+    int64_t fill_bits = plan->fill && plan->item_size > WIDEST_REPEATED_FILL ? plan->item_size : 0;
+    int64_t word = word_for(plan->width | fill_bits | (intptr_t)plan->out | (intptr_t)plan->in |
+                            loop_stride_bits(loop, OUT) | loop_stride_bits(loop, IN) |
+                            loop_stride_bits(&plan->source, IN));
+    bool vector = suits_vector_kernel(plan, word);
+    Work work = gather_work(plan);
+    work.units = vector ? ceil_div(loop->count, GATHER_PACKET) : loop->count * (plan->width / word);
+    work.items = loop->count;
+    Launch launch;
+    TRY(call_launch(call, work, &launch));
+    Fill fill;
+    TRY(upload_fill(call, plan, word, &fill));
+    IndexCheck check;
+    TRY(cuda_check_begin(call, &check, plan->rule));
+    return cuda_check_end(call, &check,
+                          vector && launch.kernel == KERNEL_VECTOR
+                              ? launch_vector(call, plan, launch, check, fill)
+                              : launch_general(call, plan, launch, check, fill, word));
+}

@@ -1,0 +1,17 @@
+// What a back end does: run plans, and own the memory they run on.
+#pragma once
+
+#include "plan/call.h"
+#include "plan/move.h"
+
+typedef struct Backend {
+    Status (*allocate)(Call *call, int64_t bytes, void **memory);
+    Status (*release)(Call *call, void *memory);
+    // Copies a little host data into scratch, whose address `pointer` receives.
+    Status (*constants)(Call *call, const void *host, int64_t bytes, void *pointer);
+    Status (*evict_caches)(Call *call);
+    Status (*empty)(Call *call);
+    Status (*copy)(Call *call, const CopyPlan *plan);
+    Status (*index)(Call *call, const IndexPlan *plan);
+    Status (*gather)(Call *call, const GatherPlan *plan);
+} Backend;

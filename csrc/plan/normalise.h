@@ -1,0 +1,36 @@
+// The one normaliser: drops, sorts and merges axes, so that back ends never see a layout.
+#pragma once
+
+#include "core/loop.h"
+#include "plan/view.h"
+
+INLINE void loop_start(Loop *loop) {
+    loop->rank = 0;
+    loop->count = 1;
+}
+
+// Adds an innermost axis, unless its size is 1.
+INLINE void loop_add(Loop *loop, int64_t size, int64_t out, int64_t in, int64_t aux) {
+    loop->count *= size;
+    if (size > 1)
+        loop->axes[loop->rank++] = (Axis){size, {{out, in, aux}}};
+}
+
+// Orders the axes by falling stride of one array. Axes that it does not move along go outermost.
+void loop_sort(Loop *loop, int array);
+// Merges neighbouring axes that step as one, keeping the order of the steps.
+void loop_finish(Loop *loop);
+// A sorted, finished loop over views of one shape. `in` and `aux` may be NULL.
+void loop_over(Loop *loop, const View *out, const View *in, const View *aux);
+// A finished loop over axes [begin, end) of one view in C order, as array IN.
+void loop_over_axes(Loop *loop, const View *view, int begin, int end);
+Axis loop_take(Loop *loop, int axis);
+// The axis along which `array` moves in the smallest steps.
+int loop_finest(const Loop *loop, int array);
+// If the innermost axis is a contiguous run of at most `limit` bytes in OUT and IN, and AUX stays
+// put, makes the run one item. Returns the bytes in an item.
+int64_t loop_widen_item(Loop *loop, int64_t item_size, int64_t limit);
+// The bytes between the first and the last element of one array.
+int64_t loop_span(const Loop *loop, int array);
+// All strides of one array or-ed together: its low zero bits are the alignment they keep.
+int64_t loop_stride_bits(const Loop *loop, int array);

@@ -1,0 +1,115 @@
+#include "python/result.h"
+
+#include "cpu/memory.h"
+#include "python/device_array.h"
+
+static void *numpy_allocate(void *context, size_t bytes) { return host_allocate((int64_t)bytes); }
+static void numpy_release(void *context, void *memory, size_t bytes) { host_release(memory); }
+
+static void *numpy_allocate_zeros(void *context, size_t count, size_t size) {
+    void *memory = host_allocate((int64_t)(count * size));
+    return memory ? memset(memory, 0, count * size) : NULL;
+}
+
+static void *numpy_resize(void *context, void *memory, size_t bytes) {
+    void *moved = host_allocate((int64_t)bytes);
+    if (moved && memory) {
+        memcpy(moved, memory, (size_t)least((int64_t)bytes, host_capacity(memory)));
+        host_release(memory);
+    }
+    return moved;
+}
+
+// Lets a large NumPy result own memory of ours.
+static PyObject *numpy_allocator;
+
+Status results_prepare(void) {
+    static PyDataMem_Handler handler = {
+        "simtops", 1, {NULL, numpy_allocate, numpy_allocate_zeros, numpy_resize, numpy_release}};
+    NEED(numpy_allocator = PyCapsule_New(&handler, "mem_handler", NULL));
+    return OK;
+}
+
+static PyObject *new_numpy(const ElementType *type, const Shape *shape) {
+    PyArray_Descr *descr = type_to_descr(type);
+    return descr ? PyArray_NewFromDescr(&PyArray_Type, descr, shape->ndim,
+                                        (const npy_intp *)shape->dims, NULL, NULL, 0, NULL)
+                 : NULL;
+}
+
+static Status create_numpy(Operand *result, const ElementType *type, const Shape *shape) {
+    if (shape_product(shape, 0, shape->ndim) * type->format.size < REUSED_FROM_BYTES)
+        return operand_from_numpy(result, new_numpy(type, shape));
+    PyObject *previous = PyDataMem_SetHandler(numpy_allocator);
+    NEED(previous);
+    Status status = operand_from_numpy(result, new_numpy(type, shape));
+    PyObject *ours = PyDataMem_SetHandler(previous);
+    Py_DECREF(previous);
+    NEED(ours);
+    Py_DECREF(ours);
+    return status;
+}
+
+static void note_allocation_failure(void *context, const char *kind, const char *message) {
+    describe_failure("%s", message);
+}
+
+// GPU memory from the producer's own allocator follows its streams and its graphs.
+static Status create_by_exchange(Operand *result, const Operand *like, const ElementType *type,
+                                 const Shape *shape) {
+    DLTensor prototype;
+    int64_t numbers[2 * NDIM_LIMIT];
+    TRY(describe_tensor(&prototype, numbers, like->ordinal, type, shape));
+    DLManaged *managed = NULL;
+    if (like->exchange->allocate(&prototype, &managed, NULL, note_allocation_failure))
+        return MEMORY_ERROR;
+    PyObject *object = NULL;
+    CHECK(like->exchange->to_object(managed, (void **)&object));
+    Status status = operand_import(result, object, like->stream);
+    Py_XSETREF(result->owner, object);
+    return status;
+}
+
+// Leaves `owner` NULL unless the library is one that can be asked for an array.
+static Status create_by_library(Operand *result, const Operand *like, const ElementType *type,
+                                const Shape *shape) {
+    PyObject *object = call_imported("simtops._interop", "empty", "(ONN)", like->object,
+                                     shape_tuple(shape), type_to_descr(type));
+    NEED(object);
+    Status status = object == Py_None ? OK : operand_import(result, object, like->stream);
+    Py_DECREF(object);
+    return status;
+}
+
+Status result_create(Operand *result, const Operand *like, Call *call, const ElementType *type,
+                     const Shape *shape) {
+    result->kind = KIND_NUMPY;
+    result->ordinal = CPU;
+    result->stream = NULL;
+    result->owner = NULL;
+    TRY(shape_check(shape, type->format.size));
+    if (like->kind <= KIND_NUMPY)
+        return create_numpy(result, type, shape);
+    if (like->kind == KIND_EXCHANGE && like->ordinal != CPU)
+        return create_by_exchange(result, like, type, shape);
+    if (like->kind == KIND_FOREIGN && like->stream)
+        TRY(create_by_library(result, like, type, shape));
+    return result->owner ? OK : device_array_create(result, call, type, shape);
+}
+
+PyObject *result_object(const Operand *result, const Operand *like) {
+    if (result->kind == KIND_NUMPY)
+        return PyArray_Return((PyArrayObject *)Py_NewRef(result->owner));
+    if (result->kind != KIND_DEVICE_ARRAY)
+        return Py_NewRef(result->object);
+    if (like->kind == KIND_DEVICE_ARRAY)
+        return Py_NewRef(result->owner);
+    if (like->kind == KIND_FOREIGN)
+        return call_imported("simtops._interop", "adopt", "(OO)", like->object, result->owner);
+    DLManaged *managed = NULL;
+    Status status = device_array_export((DeviceArray *)result->owner, &managed);
+    if (status)
+        return raise_status(status);
+    PyObject *object = NULL;
+    return like->exchange->to_object(managed, (void **)&object) ? NULL : object;
+}

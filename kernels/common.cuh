@@ -1,0 +1,41 @@
+// What every kernel file uses.
+#pragma once
+
+#include "core/loop.h"
+#include "core/number.h"
+
+#define DEVICE static __device__ __forceinline__
+
+// The entry point that the host finds by name. Its body calls one template instance.
+#define KERNEL(name, Args, max_threads, ...)                                                       \
+    extern "C" __global__ void __launch_bounds__(max_threads)                                      \
+        name(const __grid_constant__ Args args) {                                                  \
+        __VA_ARGS__(args);                                                                         \
+    }
+
+// One entry point for each size of word: name_1 to name_16.
+#define KERNEL_FOR_EACH_WORD(name, Args, function)                                                 \
+    KERNEL(name##_1, Args, 1024, function<uint8_t>)                                                \
+    KERNEL(name##_2, Args, 1024, function<uint16_t>)                                               \
+    KERNEL(name##_4, Args, 1024, function<uint32_t>)                                               \
+    KERNEL(name##_8, Args, 1024, function<uint64_t>)                                               \
+    KERNEL(name##_16, Args, 1024, function<uint4>)
+
+constexpr unsigned WHOLE_WARP = 0xffffffff;
+
+DEVICE int64_t thread_number() { return (int64_t)blockIdx.x * blockDim.x + threadIdx.x; }
+DEVICE int64_t thread_count() { return (int64_t)gridDim.x * blockDim.x; }
+DEVICE int lane_number() { return (int)(threadIdx.x % WARP); }
+
+// Items that are loaded or stored together, 16 bytes an instruction.
+template <typename Item, int COUNT>
+struct alignas(sizeof(Item) * COUNT < 16 ? sizeof(Item) * COUNT : 16) Packet {
+    Item items[COUNT];
+};
+
+template <typename T> DEVICE T load(const char *address) { return *(const T *)address; }
+template <typename T> DEVICE void store(char *address, T value) { *(T *)address = value; }
+
+DEVICE bool is_aligned(const void *address, int64_t bytes) {
+    return ((uintptr_t)address & (uintptr_t)(bytes - 1)) == 0;
+}

@@ -1,0 +1,31 @@
+#pragma once
+
+#include "index_args.h"
+
+// Elements that a thread of the vector kernel loads and stores as one packet.
+enum { GATHER_PACKET = 4 };
+
+// What a missing item reads: `period` bytes that repeat, or zeros if there are none.
+typedef struct {
+    const char *bytes;
+    int period;
+} Fill;
+
+// Contiguous indices and results, aligned to whole packets.
+typedef struct {
+    char *out;
+    const char *in, *indices;
+    int64_t count, in_stride;
+    IndexCheck check;
+    Fill fill;
+} VectorGatherArgs;
+
+// Any layout. Each step of `loop` moves a row of `row_words` words.
+typedef struct {
+    char *out;
+    const char *in, *indices;
+    int row_words;
+    IndexCheck check;
+    Fill fill;
+    Loop loop, source;
+} GatherArgs;

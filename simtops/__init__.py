@@ -1,0 +1,27 @@
+"""Gather, scatter, reductions and other parallel patterns for CPUs and CUDA GPUs.
+
+>>> simtops.gather([10, 20, 30], [2, 0])
+array([30, 10])
+"""
+
+from . import _settings
+from ._devices import Device, devices, set_device
+from ._launch import Explanation, Launch, explain
+from ._native import (
+    DeviceArray,
+    empty_launch,
+    gather,
+    gather_along_axis,
+    get_device,
+    get_num_threads,
+    release_memory,
+    set_isa,
+    set_num_threads,
+    to_device,
+    to_numpy,
+    transpose,
+)
+
+__version__ = "0.1.0"
+
+_settings.apply_environment()
