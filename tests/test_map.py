@@ -1,0 +1,118 @@
+"""add, multiply, minimum and maximum."""
+
+import itertools
+
+import numpy as np
+import pytest
+from numpy import inf, nan
+
+import simtops
+
+from .arrays import (
+    BFLOAT16,
+    FLOATS,
+    REALS,
+    assert_same,
+    awkward,
+    output_for,
+    pick,
+    random_bits,
+    random_shape,
+    small_numbers,
+)
+from .backends import per_device
+from .operations import MAPS
+
+maps = pytest.mark.parametrize("name", MAPS)
+NUMPY_REALS = [dtype for dtype in REALS if dtype not in BFLOAT16]
+
+
+def numpy_answer(name, a, b):
+    with np.errstate(all="ignore"):
+        return getattr(np, name)(a, b)
+
+
+@maps
+def test_random_maps(backend, cases, name):
+    for rng in cases:
+        shape = random_shape(rng)
+        dtypes = [pick(rng, REALS)] * 2 if rng.random() < 0.6 else rng.choice(NUMPY_REALS, 2)
+        own = [pick(rng, [n, 1]) for n in shape[rng.integers(len(shape) + 1) :]]
+        shapes = pick(rng, [(shape, shape), (shape, own), (own, shape)])
+        a, b = (awkward(rng, random_bits(rng, *pair)) for pair in zip(shapes, dtypes, strict=True))
+        expected = numpy_answer(name, a, b)
+        out = output_for(rng, expected) if rng.random() < 0.3 else None
+        result = getattr(backend, name)(
+            a, b, out=out, launch=pick(rng, [None, *backend.launches()])
+        )
+        assert out is None or result is out
+        assert_same(result, expected)
+
+
+@per_device
+@maps
+def test_each_pair_of_dtypes(backend, rng, name):
+    for first, second in itertools.product(NUMPY_REALS, repeat=2):
+        a, b = random_bits(rng, 37, first), random_bits(rng, 37, second)
+        assert_same(getattr(backend, name)(a, b), numpy_answer(name, a, b))
+
+
+@per_device
+@maps
+def test_python_scalars_are_weak_and_numpy_scalars_strong(backend, rng, name):
+    for dtype, scalar in itertools.product(NUMPY_REALS, [True, 3, 0.1, np.int16(3), np.float64(2)]):
+        x = small_numbers(rng, 5, dtype)
+        assert_same(getattr(backend, name)(x, scalar), numpy_answer(name, x, scalar))
+        assert_same(getattr(backend, name)(scalar, x), numpy_answer(name, scalar, x))
+    assert getattr(simtops, name)(2, 3.5) == getattr(np, name)(2, 3.5)
+    with pytest.raises(OverflowError):
+        getattr(backend, name)(np.zeros(2, "u1"), 256)
+
+
+@maps
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+def test_special_values_against_each_other(backend, name, dtype):
+    x = np.array([nan, inf, -inf, 0, 1, -2, 60000, 2.0**-24, 2.0**-130], dtype)
+    assert_same(getattr(backend, name)(x[:, None], x), numpy_answer(name, x[:, None], x))
+
+
+@pytest.mark.parametrize("columns", [1, 3, 317])
+def test_large_maps(backend, rng, columns):
+    a = rng.random((backend.large // columns, columns), "f4")
+    for b in (a[::-1].copy(), a[0], a[:, :1]):
+        assert_same(backend.add(a, b), a + b)
+
+
+@pytest.mark.parametrize(
+    "overlap",
+    [
+        lambda x: (x, x, x),
+        lambda x: (x[:-1], x[1:], x[1:]),
+        lambda x: (x[1:], x[:-1], x[:-1]),
+        lambda x: (x, x[0], x),
+        lambda x: (x, x.T, x),
+        lambda x: (x, x, x[::-1]),
+    ],
+    ids=["same", "ahead", "behind", "broadcast", "transposed", "reversed"],
+)
+def test_out_may_overlap_the_inputs(backend, rng, overlap):
+    a, b, out = overlap(rng.random((90, 90)))
+    expected = a + b
+    assert_same(backend.add(a, b, out=out), expected)
+
+
+@per_device
+def test_out_is_cast_after_the_arithmetic(backend):
+    x = np.int8([100, 1])
+    assert_same(backend.add(x, x, out=np.zeros(2, "f4")), np.float32([-56, 2]))
+    with pytest.raises(TypeError):
+        backend.add(x, 0.5, out=x)
+
+
+@per_device
+@maps
+def test_bad_arguments(backend, name):
+    with pytest.raises(ValueError):
+        getattr(backend, name)(np.zeros((2, 3)), np.zeros(2))
+    with pytest.raises(TypeError):
+        getattr(backend, name)(np.zeros(2), np.zeros(2, "V8"))
