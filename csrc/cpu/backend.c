@@ -90,4 +90,5 @@ const Backend CPU_BACKEND = {
     .copy = cpu_copy,
     .index = cpu_index,
     .gather = cpu_gather,
+    .stencil = cpu_stencil,
 };

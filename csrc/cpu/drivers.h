@@ -18,3 +18,4 @@ Status cpu_run(Call *call, Work work, BlockTask *task, void *context);
 Status cpu_copy(Call *call, const CopyPlan *plan);
 Status cpu_index(Call *call, const IndexPlan *plan);
 Status cpu_gather(Call *call, const GatherPlan *plan);
+Status cpu_stencil(Call *call, const struct StencilPlan *plan);

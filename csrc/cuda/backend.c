@@ -13,6 +13,8 @@ static const Gpu CUDA = {
             .copy = cuda_copy,
             .index = cuda_index,
             .gather = cuda_gather,
+            .stencil = cuda_stencil,
+            .matmul = cuda_matmul,
         },
     .device_count = cuda_device_count,
     .device = cuda_device,

@@ -4,6 +4,9 @@
 #include "plan/call.h"
 #include "plan/move.h"
 
+struct StencilPlan;
+struct MatmulPlan;
+
 typedef struct Backend {
     Status (*allocate)(Call *call, int64_t bytes, void **memory);
     Status (*release)(Call *call, void *memory);
@@ -14,4 +17,7 @@ typedef struct Backend {
     Status (*copy)(Call *call, const CopyPlan *plan);
     Status (*index)(Call *call, const IndexPlan *plan);
     Status (*gather)(Call *call, const GatherPlan *plan);
+    Status (*stencil)(Call *call, const struct StencilPlan *plan);
+    // NULL on the CPU, which leaves it to NumPy's BLAS.
+    Status (*matmul)(Call *call, const struct MatmulPlan *plan);
 } Backend;

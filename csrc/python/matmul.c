@@ -1,0 +1,3 @@
+#include "python/operation.h"
+
+Operation *const matmul_operations[] = {NULL};

@@ -1,0 +1,3 @@
+#include "python/operation.h"
+
+Operation *const stencil_operations[] = {NULL};

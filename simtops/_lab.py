@@ -1,0 +1,3 @@
+"""Task Duration against the launch."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Stencil weights."""
+
+__all__: list[str] = []
