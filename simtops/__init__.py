@@ -6,11 +6,40 @@ array([30, 10])
 
 from . import _settings
 from ._devices import Device, devices, set_device
-from ._lab import *  # noqa: F403
 from ._launch import Explanation, Launch, explain
-from ._native import *  # noqa: F403
-from ._neighbourhoods import *  # noqa: F403
+from ._native import (
+    DeviceArray,
+    empty_launch,
+    gather,
+    gather_along_axis,
+    get_device,
+    get_num_threads,
+    release_memory,
+    set_num_threads,
+    to_device,
+    to_numpy,
+    transpose,
+)
 
 __version__ = "0.1.0"
+__all__ = [
+    "Device",
+    "DeviceArray",
+    "Explanation",
+    "Launch",
+    "devices",
+    "empty_launch",
+    "explain",
+    "gather",
+    "gather_along_axis",
+    "get_device",
+    "get_num_threads",
+    "release_memory",
+    "set_device",
+    "set_num_threads",
+    "to_device",
+    "to_numpy",
+    "transpose",
+]
 
 _settings.apply_environment()
