@@ -4,14 +4,10 @@ import operator
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import _native
-
-if TYPE_CHECKING:
-    from ._tables import Row
-
-COUNT_LIMIT = 2**31 - 1
+from ._table_format import COUNT_LIMIT, Row
 
 
 @dataclass(frozen=True)
@@ -66,7 +62,7 @@ class Explanation:
     width: int
     """Bytes in an element; with `bytes`, what the table was searched by."""
     bytes: int
-    row: "Row"
+    row: Row
     override: Launch | None = None
 
     @property

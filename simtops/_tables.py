@@ -1,30 +1,70 @@
-"""Launch tables: which rows a device uses."""
+"""Launch tables: where they are, and which rows a device uses."""
 
-import json
+import os
+import re
+import warnings
 from pathlib import Path
-from typing import NamedTuple
+
+from platformdirs import user_config_path
+
+from ._devices import Device, find_device
+from ._table_format import Row, TableError, parse_rows, read_document
 
 SHIPPED = Path(__file__).with_name("tables")
-NO_LIMIT = 2**63 - 1
+FAULTS_SHOWN = 3
 
 
-class Row(NamedTuple):
-    """A launch for one pattern, element width and range of sizes. The extension reads it by position."""
-
-    pattern: str
-    width: int
-    from_bytes: int
-    below_bytes: int
-    kernel: str
-    blocks_per_core: float
-    block_bytes: int
-    threads: int
-    source: str
+class TableWarning(UserWarning):
+    """A launch table, or some of its rows, could not be used."""
 
 
-def load(device: str) -> list[Row]:
-    """The rows for a device, of which the first that matches a call wins."""
-    table = json.loads((SHIPPED / "heuristic.json").read_text())
-    defaults = {"width": 0, "from_bytes": 0, "below_bytes": NO_LIMIT, "threads": 1}
-    rows = table["devices"][device.partition(":")[0]]
-    return [Row(**defaults | row, source="heuristic") for row in rows]
+def table_path() -> Path:
+    """The file that `tune` writes and every process reads. SIMTOPS_TABLE overrides it."""
+    chosen = os.environ.get("SIMTOPS_TABLE")
+    return Path(os.path.expanduser(chosen or user_config_path("simtops") / "table.json"))
+
+
+def model_name(device: Device) -> str:
+    """What a table calls the device."""
+    return f"{device.name} ({device.isa})" if device.isa else device.name
+
+
+def model_path(device: Device) -> Path:
+    stem = "-".join(re.findall("[a-z0-9]+", model_name(device).lower()))
+    return SHIPPED / f"{stem}.json"
+
+
+def read_rows(path: Path, section: str, device: Device) -> list[Row]:
+    """The usable rows. A table only affects speed, so its faults are warnings."""
+    rows: list[Row] = []
+    try:
+        rows, faults = parse_rows(read_document(path), section, device)
+    except TableError as error:
+        message = f"ignoring the launch table {path}: {error}"
+    except OSError as error:
+        message = f"ignoring the launch table {path}: {error.strerror}"
+    else:
+        message = faults_message(path, faults) if faults else ""
+    if message:
+        warnings.warn(message, TableWarning, stacklevel=3)
+    source = f"simtops/tables/{path.name}" if path.parent == SHIPPED else str(path)
+    return [row._replace(source=source) for row in rows]
+
+
+def faults_message(path: Path, faults: list[str]) -> str:
+    more = f"; and {len(faults) - FAULTS_SHOWN} more" if len(faults) > FAULTS_SHOWN else ""
+    return f"ignoring part of the launch table {path}: {'; '.join(faults[:FAULTS_SHOWN])}{more}"
+
+
+def shipped_rows(device: Device) -> list[Row]:
+    for_model = read_rows(model_path(device), model_name(device), device)
+    return for_model + read_rows(SHIPPED / "heuristic.json", device.id.partition(":")[0], device)
+
+
+def load(device_id: str) -> list[Row]:
+    """The rows for a device, of which the first that matches a call wins.
+
+    The extension asks for them at the device's first call.
+    """
+    device = find_device(device_id)
+    return read_rows(table_path(), model_name(device), device) + shipped_rows(device)

@@ -77,9 +77,10 @@ Status table_check_row(const TableRow *row, const Device *device) {
     return launch_check((Launch){.threads = row->threads}, device);
 }
 
-static bool row_matches(const TableRow *row, Work work) {
+static bool row_matches(const TableRow *row, const Device *device, Work work) {
     return work.bytes >= row->from_bytes && work.bytes < row->below_bytes &&
-           (row->width == 0 || row->width == work.width);
+           (row->width == 0 || row->width == work.width) &&
+           (row->cores == 0 || row->cores == device->cores);
 }
 
 static int64_t row_blocks(const TableRow *row, const Device *device, Work work) {
@@ -109,7 +110,7 @@ Status table_choose(const Table *table, const Device *device, Work work, Launch 
                     Choice *choice) {
     int index = table->first_row[work.pattern];
     int end = table->first_row[work.pattern + 1];
-    while (index < end && !row_matches(&table->rows[index], work))
+    while (index < end && !row_matches(&table->rows[index], device, work))
         index++;
     if (index == end)
         return fail(VALUE_ERROR, "the launch table has no row for %s", pattern_name(work.pattern));

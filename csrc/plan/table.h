@@ -73,6 +73,7 @@ typedef struct {
     double blocks_per_core;
     int64_t block_bytes; // no block gets less work than this
     int threads;
+    int cores; // 0 matches any; what was measured on two says little about sixty
 } TableRow;
 
 // Rows are ordered by pattern; within one, the first match wins.

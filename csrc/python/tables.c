@@ -17,18 +17,19 @@ static Status parse_pattern(PyObject *name, Pattern *pattern) {
 static Status read_row(PyObject *source, const Device *device, TableRow *row) {
     PyObject *pattern = NULL;
     PyObject *kernel = NULL;
-    PyObject *note = NULL;
+    PyObject *remark = NULL;
     long long numbers[4];
-    NEED(PyArg_Parse(source, "(ULLLUdLiO)", &pattern, &numbers[0], &numbers[1], &numbers[2],
-                     &kernel, &row->blocks_per_core, &numbers[3], &row->threads, &note));
+    NEED(PyArg_Parse(source, "(UUdLiLLLiOO)", &pattern, &kernel, &row->blocks_per_core, &numbers[0],
+                     &row->threads, &numbers[1], &numbers[2], &numbers[3], &row->cores, &remark,
+                     &remark));
     TRY(parse_pattern(pattern, &row->pattern));
     int choice = 0;
     TRY(parse_choice(kernel, "kernel", KERNEL_NAMES, KERNEL_COUNT, &choice));
     row->kernel = (Kernel)choice;
-    row->width = numbers[0];
-    row->from_bytes = numbers[1];
-    row->below_bytes = numbers[2];
-    row->block_bytes = numbers[3];
+    row->block_bytes = numbers[0];
+    row->width = numbers[1];
+    row->from_bytes = numbers[2];
+    row->below_bytes = numbers[3];
     return table_check_row(row, device);
 }
 

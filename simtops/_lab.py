@@ -1,3 +1,0 @@
-"""Task Duration against the launch."""
-
-__all__: list[str] = []
