@@ -20,6 +20,10 @@ from ._native import (
     to_numpy,
     transpose,
 )
+from ._sweep import sweep
+from ._sweep_result import Sweep, Timing
+from ._tables import TableWarning, table_path
+from ._tune import Tuning, reset_tuning, tune
 
 __version__ = "0.1.0"
 __all__ = [
@@ -27,6 +31,10 @@ __all__ = [
     "DeviceArray",
     "Explanation",
     "Launch",
+    "Sweep",
+    "TableWarning",
+    "Timing",
+    "Tuning",
     "devices",
     "empty_launch",
     "explain",
@@ -35,11 +43,15 @@ __all__ = [
     "get_device",
     "get_num_threads",
     "release_memory",
+    "reset_tuning",
     "set_device",
     "set_num_threads",
+    "sweep",
+    "table_path",
     "to_device",
     "to_numpy",
     "transpose",
+    "tune",
 ]
 
 _settings.apply_environment()

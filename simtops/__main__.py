@@ -1,0 +1,5 @@
+"""`python -m simtops`."""
+
+from ._cli import main
+
+raise SystemExit(main())
