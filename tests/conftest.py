@@ -37,6 +37,17 @@ assert driver.cuInit(0) == driver.cuDeviceGetCount(ctypes.byref(count)) == 0 and
 def pytest_addoption(parser):
     parser.addoption("--cases", type=int, default=40, help="cases in each random test")
     parser.addoption("--seed", type=int, default=0, help="seed of all random data")
+    parser.addoption("--huge", action="store_true", help="also run the tests marked huge")
+    parser.addoption("--sanitized", action="store_true", help="leave out those marked unsanitized")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--sanitized"):
+        items[:] = [item for item in items if not item.get_closest_marker("unsanitized")]
+    if not config.getoption("--huge"):
+        for item in items:
+            if item.get_closest_marker("huge"):
+                item.add_marker(pytest.mark.skip(reason="needs --huge"))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -58,9 +58,9 @@ def test_impossible_launches(backend, error, fields):
 @every_family
 def test_launches_beyond_a_gpus_limits(gpu, name):
     device = describe("cuda")
-    for launch in (Launch(blocks=device.max_blocks + 1), Launch(threads=device.max_threads + 1)):
+    for fields in ({"blocks": device.max_blocks + 1}, {"threads": device.max_threads + 1}):
         with pytest.raises(ValueError):
-            getattr(gpu, name)(*arguments(name), launch=launch)
+            getattr(gpu, name)(*arguments(name), launch=Launch(**fields))
 
 
 def test_the_cpu_ignores_threads():

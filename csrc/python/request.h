@@ -49,7 +49,7 @@ Status request_item(Request *request, PyObject *value, const ElementType *type, 
 
 // Chooses the device, once all inputs are in. Naming an output does this too.
 Status request_place(Request *request);
-Status request_place_on(Request *request, int ordinal);
+Status request_place_on(Request *request, int wanted);
 
 typedef enum { EXACT_TYPE, SAME_KIND } Casting;
 

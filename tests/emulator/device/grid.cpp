@@ -163,7 +163,8 @@ void preempt_thread() {
 }
 
 void fail_kernel(CUresult error, const char *format, ...) { // NOLINT(cert-dcl50-cpp)
-    static char reason[512], message[1024];
+    static char reason[512];
+    static char message[1024];
     va_list values;
     va_start(values, format);
     (void)std::vsnprintf(reason, sizeof reason, format, values);

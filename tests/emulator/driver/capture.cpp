@@ -28,10 +28,9 @@ bool forbids_unsafe_calls(const Capture &capture) {
 }
 
 bool all_have_rejoined(const Capture &capture) {
-    for (const StreamPtr &stream : capture.streams)
-        if (capture.streams.front()->progress[stream.get()] != stream->progress[stream.get()])
-            return false;
-    return true;
+    return std::all_of(capture.streams.begin(), capture.streams.end(), [&](const auto &stream) {
+        return capture.streams.front()->progress[stream.get()] == stream->progress[stream.get()];
+    });
 }
 
 void end_capture(const std::shared_ptr<Capture> &capture) {

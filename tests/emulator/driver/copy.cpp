@@ -44,7 +44,8 @@ CUresult defer(const StreamPtr &stream, Work work) {
 }
 
 CUresult copy_within_arena(const StreamPtr &stream, uintptr_t to, uintptr_t from, size_t bytes) {
-    Span target, source;
+    Span target;
+    Span source;
     TRY(find_span(*stream, to, bytes, target));
     TRY(find_span(*stream, from, bytes, source));
     return defer(stream, [target, source, &context = stream->context] {

@@ -103,7 +103,8 @@ CUresult cuEventSynchronize(CUevent handle) {
 #undef cuEventElapsedTime
 EXPORT CUresult cuEventElapsedTime(float *milliseconds, CUevent start_handle, CUevent end_handle) {
     ENTER_DRIVER();
-    EventPtr start, end;
+    EventPtr start;
+    EventPtr end;
     TRY(find_event_for_host(start_handle, start));
     TRY(find_event_for_host(end_handle, end));
     REQUIRE(start->timed && end->timed && start->marker.stream && end->marker.stream &&
