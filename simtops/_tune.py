@@ -25,6 +25,9 @@ CPU_SIZES = [2**power for power in (*range(10, 20), 21, 23)]
 GPU_SIZES = [2**power for power in range(12, 26, 2)]
 GPU_THREADS = (128, 256, 512)
 MOST_WAVES = 32
+# One of these may win on a cached workload, and then lose by far on a large source or wide rows,
+# which the table cannot tell apart from it.
+TEACHING_KERNELS = ("naive", "strided", "chunked")
 FINALISTS = 2
 LEAST_GAIN = 0.03
 
@@ -74,10 +77,12 @@ def beats(challenger: Timing, holder: Timing) -> bool:
 
 
 def candidates(kernel: Kernel) -> list[Launch]:
-    on_cpu = kernel.device.id == "cpu"
+    on_gpu, shipped = kernel.device.id != "cpu", kernel.table_choice
+    offered = _native.kernels(on_gpu)[shipped.pattern]
+    names = [name for name in offered if name == shipped.kernel or name not in TEACHING_KERNELS]
     blocks = block_counts(kernel.device, MOST_WAVES)
-    grid = launch_grid(kernel, blocks, None if on_cpu else GPU_THREADS, None)
-    return list(dict.fromkeys([kernel.table_choice.launch, *map(kernel.resolve, grid)]))
+    grid = launch_grid(kernel, blocks, GPU_THREADS if on_gpu else None, names)
+    return list(dict.fromkeys([shipped.launch, *map(kernel.resolve, grid)]))
 
 
 def search(kernel: Kernel, seconds: float) -> Finding:
