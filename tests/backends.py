@@ -11,6 +11,7 @@ import simtops
 
 ISAS = ["portable", "avx2", "avx512"]
 ALIGNMENT = 64
+STANDARD_TYPES = {np.dtype(code).type for code in "?bBhHiIlLqQefdFD"}
 
 # For tests in which the instruction set plays no part.
 per_device = pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
@@ -81,8 +82,8 @@ def _map(function, value):
 
 
 def _gpu_libraries_have(x):
-    plain = type(x) in (np.ndarray, np.memmap) and x.dtype.kind in "biufc"
-    return plain and x.dtype.isnative and x.flags.aligned and x.dtype.char not in "gG"
+    plain = type(x) in (np.ndarray, np.memmap) and x.dtype.type in STANDARD_TYPES
+    return plain and x.dtype.isnative and x.flags.aligned
 
 
 def to_numpy(x):

@@ -56,12 +56,11 @@ Status cuda_check_end(Call *call, const IndexCheck *check, Status launched) {
         return launched;
     Reports *reports = &reports_of[call->device->ordinal];
     ptrdiff_t slot = check->report - reports->on_device;
-    Status status = launched ? launched : cuda_wait(call);
+    // Even after a failed launch, an earlier kernel may be about to write the report.
+    Status status = launched == EXPLAINED ? launched : first_failure(launched, cuda_wait(call));
     if (!status && reports->on_host[slot].found)
         status = fail_index(check->rule, reports->on_host[slot].index);
-    // After a failed wait a kernel may still write the report, so it stays taken.
-    if (status != DEVICE_ERROR || launched)
-        reports->taken[slot] = false;
+    reports->taken[slot] = false;
     return status;
 }
 

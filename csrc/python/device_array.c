@@ -48,7 +48,7 @@ static Status release_on_gpu(const DeviceArray *array) {
     Call call;
     TRY(gpu_enter(&call, array->ordinal));
     // A consumer may still have work queued on a stream that only it knows.
-    Status status = array->shared_across_streams ? gpu_of(&call)->wait_for_device(&call) : OK;
+    Status status = array->shared_across_streams ? gpu_wait_for_device(&call) : OK;
     return gpu_leave(&call, first_failure(status, call.backend->release(&call, array->data)));
 }
 

@@ -25,7 +25,6 @@ void operand_from_device_array(Operand *operand, PyObject *array);
 PyObject *device_array_dlpack(DeviceArray *array, PyObject *arguments, PyObject *keywords);
 PyObject *device_array_dlpack_device(DeviceArray *array, PyObject *unused);
 PyObject *device_array_interface(DeviceArray *array, void *unused);
-Status device_array_export(DeviceArray *array, DLManaged **managed);
 // Fills in a C-ordered tensor with no data. `numbers` has room for its shape and its strides.
 Status describe_tensor(DLTensor *tensor, int64_t *numbers, int ordinal, const ElementType *type,
                        const Shape *shape);

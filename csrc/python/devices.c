@@ -68,6 +68,13 @@ Status gpu_leave(Call *call, Status status) {
     return first_failure(status, gpu_of(call)->leave(call));
 }
 
+Status gpu_wait_for_device(Call *call) {
+    PyThreadState *waiting = PyEval_SaveThread();
+    Status status = gpu_of(call)->wait_for_device(call);
+    PyEval_RestoreThread(waiting);
+    return status;
+}
+
 static PyObject *describe_device(PyObject *module, PyObject *argument) {
     const Device *device = NULL;
     Status status = find_device(argument, &device);
@@ -125,7 +132,11 @@ static PyObject *set_isa(PyObject *module, PyObject *argument) {
 
 static PyObject *release_memory(PyObject *module, PyObject *unused) {
     host_trim();
-    return none_or_raise(first_failure(release_all_held(), gpu_trim()));
+    Status status = release_all_held();
+    PyThreadState *waiting = PyEval_SaveThread();
+    status = status ? status : gpu_trim();
+    PyEval_RestoreThread(waiting);
+    return none_or_raise(status);
 }
 
 PyMethodDef device_functions[] = {

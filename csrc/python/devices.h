@@ -20,6 +20,8 @@ Status find_device(PyObject *argument, const Device **device);
 Status gpu_enter(Call *call, int ordinal);
 // Frees the call's scratch too. Returns `status`, or else its own failure.
 Status gpu_leave(Call *call, Status status);
+// Releases the GIL meanwhile: other libraries' work may be long, or may itself need Python.
+Status gpu_wait_for_device(Call *call);
 
 // The back end of a call that gpu_enter started.
 INLINE const Gpu *gpu_of(const Call *call) { return (const Gpu *)call->backend; }

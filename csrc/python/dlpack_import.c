@@ -16,6 +16,8 @@ static Status read_tensor(Operand *operand, const DLTensor *tensor) {
                     tensor->device_type);
     if (tensor->ndim < 0 || tensor->ndim > NDIM_LIMIT)
         return fail(VALUE_ERROR, "an array may have at most %d dimensions", NDIM_LIMIT);
+    if (is_gpu(tensor->device_type) && tensor->device_id < 0)
+        return fail(VALUE_ERROR, "there is no GPU with DLPack number %d", tensor->device_id);
     operand->ordinal = is_gpu(tensor->device_type) ? tensor->device_id : CPU;
     TRY(type_from_dlpack(&operand->type, tensor->type));
     View *view = &operand->view;
@@ -39,7 +41,7 @@ static void delete_managed(PyObject *capsule) {
         managed->deleter(managed);
 }
 
-Status operand_from_managed(Operand *operand, DLManaged *managed) {
+static Status read_managed(Operand *operand, DLManaged *managed) {
     operand->owner = PyCapsule_New(managed, NULL, delete_managed);
     if (!operand->owner && managed->deleter)
         managed->deleter(managed);
@@ -48,58 +50,82 @@ Status operand_from_managed(Operand *operand, DLManaged *managed) {
     return read_tensor(operand, &managed->tensor);
 }
 
-// Whether an attribute, or the result of a method, is true. A missing one is false.
-static Status ask(PyObject *object, PyObject *name, bool *truth) {
+// Only PyTorch's tensors, and their like, have this attribute.
+static Status refuse_gradients(PyObject *object, bool *is_tensor) {
     PyObject *answer = NULL;
-    TRY(optional_attribute(object, name, &answer));
-    if (answer && PyCallable_Check(answer)) {
-        Py_SETREF(answer, PyObject_CallNoArgs(answer));
-        NEED(answer);
-    }
-    *truth = answer == Py_True;
+    TRY(optional_attribute(object, ATTRIBUTE(requires_grad), &answer));
+    *is_tensor = answer != NULL;
+    bool tracked = answer == Py_True;
     Py_XDECREF(answer);
-    return OK;
-}
-
-static Status refuse_gradients(PyObject *object) {
-    bool tracked = false;
-    TRY(ask(object, ATTRIBUTE(requires_grad), &tracked));
     return tracked ? fail(TYPE_ERROR, "tensors that require gradients are not supported, since "
                                       "simtops has no autograd; pass tensor.detach()")
                    : OK;
 }
 
+static Status refuse_flag(PyObject *tensor, PyObject *method) {
+    PyObject *answer = PyObject_CallMethodNoArgs(tensor, method);
+    if (!answer && PyErr_ExceptionMatches(PyExc_AttributeError)) {
+        PyErr_Clear();
+        return OK;
+    }
+    NEED(answer);
+    bool set = answer == Py_True;
+    Py_DECREF(answer);
+    return set ? fail(TYPE_ERROR, "the tensor is lazily conjugated or negated; pass "
+                                  "tensor.resolve_conj().resolve_neg()")
+               : OK;
+}
+
 // PyTorch may keep a conjugation or a negation as a flag, which DLPack does not carry.
 static Status refuse_lazy_signs(const Operand *operand) {
-    bool lazy = false;
     DType dtype = operand->type.format.dtype;
     if (is_complex(dtype))
-        TRY(ask(operand->object, ATTRIBUTE(is_conj), &lazy));
-    if (!lazy && (is_complex(dtype) || is_float(dtype)))
-        TRY(ask(operand->object, ATTRIBUTE(is_neg), &lazy));
-    return lazy ? fail(TYPE_ERROR, "the tensor is lazily conjugated or negated; pass "
-                                   "tensor.resolve_conj().resolve_neg()")
-                : OK;
+        TRY(refuse_flag(operand->object, ATTRIBUTE(is_conj)));
+    return is_complex(dtype) || is_float(dtype) ? refuse_flag(operand->object, ATTRIBUTE(is_neg))
+                                                : OK;
 }
 
 // The table lives as long as the process.
 static Status find_exchange(PyObject *object, const DLExchange **exchange) {
+    static PyObject *last_type;
+    static const DLExchange *last_exchange;
+    PyObject *type = (PyObject *)Py_TYPE(object);
+    *exchange = last_exchange;
+    if (type == last_type)
+        return OK;
     PyObject *capsule = NULL;
-    TRY(optional_attribute((PyObject *)Py_TYPE(object), ATTRIBUTE(__dlpack_c_exchange_api__),
-                           &capsule));
+    TRY(optional_attribute(type, ATTRIBUTE(__dlpack_c_exchange_api__), &capsule));
     const char *name = "dlpack_exchange_api";
     *exchange = PyCapsule_IsValid(capsule, name) ? PyCapsule_GetPointer(capsule, name) : NULL;
     Py_XDECREF(capsule);
     while (*exchange && (*exchange)->version.major != DL_MAJOR)
         *exchange = (*exchange)->older;
+    if (*exchange) {
+        last_exchange = *exchange;
+        Py_XSETREF(last_type, Py_NewRef(type));
+    }
     return OK;
 }
 
-static Status from_exchange(Operand *operand) {
+static Status take_tensor(Operand *operand) {
     DLManaged *managed = NULL;
-    operand->kind = KIND_EXCHANGE;
     CHECK(operand->exchange->from_object(operand->object, &managed));
-    TRY(operand_from_managed(operand, managed));
+    return read_managed(operand, managed);
+}
+
+// Allocates nothing, but cannot say whether the array may be written. A tensor always may.
+static Status borrow_tensor(Operand *operand) {
+    DLTensor tensor;
+    CHECK(operand->exchange->borrow_from_object(operand->object, &tensor));
+    operand->owner = Py_NewRef(operand->object);
+    operand->writable = true;
+    return read_tensor(operand, &tensor);
+}
+
+static Status from_exchange(Operand *operand, bool is_tensor) {
+    operand->kind = KIND_EXCHANGE;
+    TRY(is_tensor && operand->exchange->borrow_from_object ? borrow_tensor(operand)
+                                                           : take_tensor(operand));
     if (operand->ordinal == CPU)
         return OK;
     CHECK(operand->exchange->current_stream(DL_CUDA, operand->ordinal, &operand->stream));
@@ -164,8 +190,10 @@ static Status from_python_protocols(Operand *operand, void *stream) {
 }
 
 Status operand_from_protocols(Operand *operand, PyObject *object, void *stream) {
-    TRY(refuse_gradients(object));
+    bool is_tensor = false;
+    TRY(refuse_gradients(object, &is_tensor));
     TRY(find_exchange(object, &operand->exchange));
-    TRY(operand->exchange ? from_exchange(operand) : from_python_protocols(operand, stream));
-    return operand->owner ? refuse_lazy_signs(operand) : OK;
+    TRY(operand->exchange ? from_exchange(operand, is_tensor)
+                          : from_python_protocols(operand, stream));
+    return operand->owner && is_tensor ? refuse_lazy_signs(operand) : OK;
 }

@@ -42,7 +42,7 @@ static void end_loan(DLManaged *managed) {
 
 static void end_unversioned_loan(DLUnversioned *unversioned) { end_loan(unversioned->context); }
 
-Status device_array_export(DeviceArray *array, DLManaged **managed) {
+static Status start_loan(DeviceArray *array, DLManaged **managed) {
     Loan *loan = malloc(sizeof(Loan) + 2 * (size_t)array->shape.ndim * sizeof(int64_t));
     if (!loan)
         return fail(MEMORY_ERROR, "unable to allocate a DLPack tensor");
@@ -91,7 +91,7 @@ PyObject *device_array_dlpack_device(DeviceArray *array, PyObject *unused) {
 static PyObject *lend(DeviceArray *array, PyObject *stream, bool versioned, uint64_t flags) {
     DLManaged *managed = NULL;
     Status status = prepare_for_stream(array, stream);
-    status = status ? status : device_array_export(array, &managed);
+    status = status ? status : start_loan(array, &managed);
     if (status)
         return raise_status(status);
     managed->flags = flags;

@@ -48,7 +48,7 @@ Status release_all_held(void) {
             continue;
         Call call;
         TRY(gpu_enter(&call, ordinal));
-        Status status = gpu_of(&call)->wait_for_device(&call);
+        Status status = gpu_wait_for_device(&call);
         TRY(gpu_leave(&call, status ? status : release_held(&call)));
     }
     return OK;

@@ -33,8 +33,6 @@ typedef struct {
 Status operand_import(Operand *operand, PyObject *object, void *stream);
 // Takes over the reference to a NumPy array.
 Status operand_from_numpy(Operand *operand, PyObject *array);
-// Takes over `managed`.
-Status operand_from_managed(Operand *operand, DLManaged *managed);
 // Leaves `owner` NULL if the object offers neither DLPack nor the CUDA array interface.
 Status operand_from_protocols(Operand *operand, PyObject *object, void *stream);
 // Reads the dictionary of __cuda_array_interface__.

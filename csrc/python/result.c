@@ -1,5 +1,7 @@
 #include "python/result.h"
 
+#include <inttypes.h>
+
 #include "cpu/memory.h"
 #include "python/device_array.h"
 
@@ -70,6 +72,33 @@ static Status create_by_exchange(Operand *result, const Operand *like, const Ele
     return status;
 }
 
+static void release_tensor(DLManaged *managed) { host_release(managed); }
+
+// One block holds the description and the data, and freeing it does not need the GIL.
+static Status create_host_tensor(Operand *result, const Operand *like, const ElementType *type,
+                                 const Shape *shape) {
+    int64_t header =
+        round_up((int64_t)(sizeof(DLManaged) + 2 * sizeof(int64_t) * shape->ndim), CACHE_LINE);
+    int64_t bytes = shape_product(shape, 0, shape->ndim) * type->format.size;
+    DLManaged *managed = host_allocate(header + least(bytes, INT64_MAX / 2));
+    if (!managed)
+        return fail(MEMORY_ERROR, "unable to allocate %" PRId64 " bytes", bytes);
+    *managed = (DLManaged){{DL_MAJOR, DL_MINOR}, NULL, release_tensor};
+    Status status = describe_tensor(&managed->tensor, (int64_t *)(managed + 1), CPU, type, shape);
+    if (status) {
+        release_tensor(managed);
+        return status;
+    }
+    managed->tensor.data = (char *)managed + header;
+    result->kind = KIND_EXCHANGE;
+    result->type = *type;
+    result->type.format.swapped = false;
+    view_contiguous(&result->view, managed->tensor.data, result->type.format, shape);
+    CHECK(like->exchange->to_object(managed, (void **)&result->object));
+    result->owner = result->object;
+    return OK;
+}
+
 // Leaves `owner` NULL unless the library is one that can be asked for an array.
 static Status create_by_library(Operand *result, const Operand *like, const ElementType *type,
                                 const Shape *shape) {
@@ -90,8 +119,9 @@ Status result_create(Operand *result, const Operand *like, Call *call, const Ele
     TRY(shape_check(shape, type->format.size));
     if (like->kind <= KIND_NUMPY)
         return create_numpy(result, type, shape);
-    if (like->kind == KIND_EXCHANGE && like->ordinal != CPU)
-        return create_by_exchange(result, like, type, shape);
+    if (like->kind == KIND_EXCHANGE)
+        return (like->ordinal == CPU ? create_host_tensor : create_by_exchange)(result, like, type,
+                                                                                shape);
     if (like->kind == KIND_FOREIGN && like->stream)
         TRY(create_by_library(result, like, type, shape));
     return result->owner ? OK : device_array_create(result, call, type, shape);
@@ -104,12 +134,5 @@ PyObject *result_object(const Operand *result, const Operand *like) {
         return Py_NewRef(result->object);
     if (like->kind == KIND_DEVICE_ARRAY)
         return Py_NewRef(result->owner);
-    if (like->kind == KIND_FOREIGN)
-        return call_imported("simtops._interop", "adopt", "(OO)", like->object, result->owner);
-    DLManaged *managed = NULL;
-    Status status = device_array_export((DeviceArray *)result->owner, &managed);
-    if (status)
-        return raise_status(status);
-    PyObject *object = NULL;
-    return like->exchange->to_object(managed, (void **)&object) ? NULL : object;
+    return call_imported("simtops._interop", "adopt", "(OO)", like->object, result->owner);
 }

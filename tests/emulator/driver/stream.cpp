@@ -185,11 +185,14 @@ CUresult cuStreamDestroy_v2(CUstream handle) {
     return handles.remove(handle);
 }
 
+// A planned failure comes after the wait: on hardware, a failed wait leaves no work running.
 CUresult cuStreamSynchronize(CUstream handle) {
-    ENTER_DRIVER();
+    const DriverCall driver_call(__func__);
+    REQUIRE(driver_call.admission != CUDA_ERROR_NOT_INITIALIZED, driver_call.admission);
     Marker end;
     TRY(find_end(handle, end));
-    return wait_for(end);
+    TRY(wait_for(end));
+    return driver_call.admission;
 }
 
 CUresult cuStreamQuery(CUstream handle) {
