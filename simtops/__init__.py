@@ -9,6 +9,7 @@ from ._devices import Device, devices, set_device
 from ._launch import Explanation, Launch, explain
 from ._native import (
     DeviceArray,
+    cumsum,
     empty_launch,
     gather,
     gather_along_axis,
@@ -35,6 +36,7 @@ __all__ = [
     "TableWarning",
     "Timing",
     "Tuning",
+    "cumsum",
     "devices",
     "empty_launch",
     "explain",

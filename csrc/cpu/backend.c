@@ -90,5 +90,6 @@ const Backend CPU_BACKEND = {
     .copy = cpu_copy,
     .index = cpu_index,
     .gather = cpu_gather,
+    .scan = cpu_scan,
     .stencil = cpu_stencil,
 };

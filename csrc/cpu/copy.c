@@ -2,6 +2,8 @@
 #include "cpu/runs.h"
 #include "cpu/stage.h"
 
+enum { SMALLEST_TILE = 48 };
+
 typedef struct {
     const CopyPlan *plan;
     Runs runs;
@@ -59,7 +61,6 @@ static Status transpose(Call *call, const CopyPlan *plan, Work work) {
 }
 
 Status cpu_copy(Call *call, const CopyPlan *plan) {
-    enum { SMALLEST_TILE = 48 };
     const Loop *loop = &plan->loop;
     Copy job = {plan, runs_of(loop)};
     Work work = {PATTERN_COPY, plan->in_format.size,
@@ -67,4 +68,19 @@ Status cpu_copy(Call *call, const CopyPlan *plan) {
     if (plan_is_transpose(plan, SMALLEST_TILE))
         return transpose(call, plan, work);
     return cpu_run(call, work, copy_block, &job);
+}
+
+void cpu_copy_inline(const CopyPlan *plan) {
+    if (!plan_is_transpose(plan, SMALLEST_TILE)) {
+        Copy job = {plan, runs_of(&plan->loop)};
+        copy_block(&job, (Block){0, job.runs.units});
+        return;
+    }
+    Transpose job;
+    job.plan = plan;
+    plan_split_transpose(plan, &job.read, &job.write, &job.batch);
+    job.read_span = job.read.size;
+    job.write_span = job.write.size;
+    job.read_tiles = job.write_tiles = 1;
+    transpose_block(&job, (Block){0, job.batch.count});
 }

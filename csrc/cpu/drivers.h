@@ -16,6 +16,9 @@ void cpu_run_blocks(Call *call, Work work, int64_t blocks, BlockTask *task, void
 Status cpu_run(Call *call, Work work, BlockTask *task, void *context);
 
 Status cpu_copy(Call *call, const CopyPlan *plan);
+// For a copy that fits in the cache: runs on this thread, with no launch.
+void cpu_copy_inline(const CopyPlan *plan);
 Status cpu_index(Call *call, const IndexPlan *plan);
 Status cpu_gather(Call *call, const GatherPlan *plan);
+Status cpu_scan(Call *call, const struct ScanPlan *plan);
 Status cpu_stencil(Call *call, const struct StencilPlan *plan);

@@ -13,6 +13,7 @@ static const Gpu CUDA = {
             .copy = cuda_copy,
             .index = cuda_index,
             .gather = cuda_gather,
+            .scan = cuda_scan,
             .stencil = cuda_stencil,
             .matmul = cuda_matmul,
         },

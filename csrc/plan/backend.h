@@ -6,6 +6,7 @@
 
 struct StencilPlan;
 struct MatmulPlan;
+struct ScanPlan;
 
 typedef struct Backend {
     Status (*allocate)(Call *call, int64_t bytes, void **memory);
@@ -17,6 +18,7 @@ typedef struct Backend {
     Status (*copy)(Call *call, const CopyPlan *plan);
     Status (*index)(Call *call, const IndexPlan *plan);
     Status (*gather)(Call *call, const GatherPlan *plan);
+    Status (*scan)(Call *call, const struct ScanPlan *plan);
     Status (*stencil)(Call *call, const struct StencilPlan *plan);
     // NULL on the CPU, which leaves it to NumPy's BLAS.
     Status (*matmul)(Call *call, const struct MatmulPlan *plan);

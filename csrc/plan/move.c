@@ -52,7 +52,7 @@ bool plan_is_transpose(const CopyPlan *plan, int64_t smallest_tile) {
 }
 
 void plan_split_transpose(const CopyPlan *plan, Axis *read, Axis *write, Loop *batch) {
-    *batch = plan->loop;
+    loop_copy(batch, &plan->loop);
     *write = batch->axes[--batch->rank];
     batch->count /= write->size;
     *read = loop_take(batch, plan->read_axis);

@@ -9,6 +9,14 @@ INLINE void loop_start(Loop *loop) {
     loop->count = 1;
 }
 
+// Cheaper than assignment, which copies the unused axes too.
+INLINE void loop_copy(Loop *to, const Loop *from) {
+    to->rank = from->rank;
+    to->count = from->count;
+    for (int d = 0; d < from->rank; d++)
+        to->axes[d] = from->axes[d];
+}
+
 // Adds an innermost axis, unless its size is 1.
 INLINE void loop_add(Loop *loop, int64_t size, int64_t out, int64_t in, int64_t aux) {
     loop->count *= size;

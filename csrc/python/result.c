@@ -127,6 +127,28 @@ Status result_create(Operand *result, const Operand *like, Call *call, const Ele
     return result->owner ? OK : device_array_create(result, call, type, shape);
 }
 
+void result_follow(Operand *result, const View *model) {
+    View *view = &result->view;
+    int ndim = view->shape.ndim;
+    if (result->kind != KIND_NUMPY || ndim < 2 || model->shape.ndim != ndim ||
+        view_is_contiguous(model) || !view_count(view))
+        return;
+    for (int d = 0; d < ndim; d++)
+        if (view->shape.dims[d] > 1 && model->strides[d] == 0)
+            return;
+    PyArrayObject *array = (PyArrayObject *)result->owner;
+    for (int d = 0; d < ndim; d++) {
+        view->strides[d] = view->format.size;
+        for (int other = 0; other < ndim; other++) {
+            int64_t gap = magnitude(model->strides[d]) - magnitude(model->strides[other]);
+            if (gap > 0 || (gap == 0 && other > d))
+                view->strides[d] *= view->shape.dims[other];
+        }
+        PyArray_STRIDES(array)[d] = view->strides[d];
+    }
+    PyArray_UpdateFlags(array, NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS);
+}
+
 PyObject *result_object(const Operand *result, const Operand *like) {
     if (result->kind == KIND_NUMPY)
         return PyArray_Return((PyArrayObject *)Py_NewRef(result->owner));
