@@ -21,6 +21,7 @@ from .emulator import Emulator, build, cuda_include
 pytest.register_assert_rewrite(f"{__package__}.arrays", f"{__package__}.backends")
 
 from .backends import ISAS, Backend  # noqa: E402
+from .tables import table  # noqa: E402, F401
 
 ROOT = Path(__file__).resolve().parent.parent
 FAILED = pytest.StashKey[bool]()
