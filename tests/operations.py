@@ -17,24 +17,28 @@ every_operation = pytest.mark.parametrize("name", NAMES)
 every_family = pytest.mark.parametrize("name", FAMILIES)
 
 
-def arguments(name, convert=lambda x: x):
+def arguments(name, convert=lambda x: x, scale=1):
     """Fresh positional arguments, with `convert` applied to each array."""
-    x = convert(np.arange(24, dtype="f4").reshape(6, 4) * 7 % 5)
-    rows = np.array([5, 0, 2, 0])
-    along = np.arange(12).reshape(6, 2) % 3
+    x = convert(np.arange(24 * scale, dtype="f4").reshape(-1, 4) * 7 % 5)
+    rows = np.tile([5, 0, 2, 0], scale)
+    along = np.arange(12 * scale).reshape(-1, 2) % 3
     match name:
         case "gather":
             return x, convert(rows)
         case "gather_along_axis":
             return x, convert(along)
         case "scatter":
-            return x, convert(rows), convert(np.arange(16, dtype="f4").reshape(4, 4))
+            return x, convert(rows), convert(np.arange(16 * scale, dtype="f4").reshape(-1, 4))
         case "scatter_along_axis":
-            return x, convert(along), convert(np.full((6, 2), 9, "f4"))
+            return x, convert(along), convert(np.full(along.shape, 9, "f4"))
         case "segment_reduce":
-            return x, simtops.Segments(ids=convert(np.array([2, 0, 0, 2, 3, 0])))
+            return x, simtops.Segments(ids=convert(np.tile([2, 0, 0, 2, 3, 0], scale)))
         case "gather_reduce":
-            return x, convert(rows), simtops.Segments(offsets=convert(np.array([0, 1, 1, 4])))
+            return (
+                x,
+                convert(rows),
+                simtops.Segments(offsets=convert(np.array([0, 1, 1, len(rows)]))),
+            )
         case "transpose":
             return (x,)
     return (x, convert(np.arange(4, dtype="f4"))) if name in MAPS else (x, 0)
@@ -45,8 +49,8 @@ def parts(result):
     return result if isinstance(result, tuple) else (result,)
 
 
-def on_cpu(name):
-    return parts(getattr(simtops, name)(*arguments(name), device="cpu"))
+def on_cpu(name, scale=1):
+    return parts(getattr(simtops, name)(*arguments(name, scale=scale), device="cpu"))
 
 
 def as_out(arrays):

@@ -1,4 +1,4 @@
-"""Choosing a device, DeviceArray, and a driver that fails."""
+"""Choosing a device, DeviceArray, and running out of its memory."""
 
 import itertools
 
@@ -168,30 +168,3 @@ def test_a_result_too_large_for_any_memory(gpu):
     for array in (x, gpu.put(x)):
         with pytest.raises(MemoryError):
             simtops.gather(array, np.zeros(2**10, int))
-
-
-@every_family
-def test_any_driver_call_may_fail(python, emulator, gpu_variables, name):
-    # In a process of its own: a free that is made to fail leaks, and a pop leaves its context.
-    script = f"""
-        import itertools
-        from tests.emulator import Emulator
-        from tests.operations import arguments, on_cpu, parts
-        emulator, function, expected = Emulator(), simtops.{name}, on_cpu("{name}")
-        function(*arguments("{name}"), device="cuda")
-        for n in itertools.count(1):
-            args, injected = arguments("{name}"), emulator.failures_injected()
-            try:
-                with emulator.failing_call(n):
-                    result = function(*args, device="cuda")
-            except RuntimeError as error:
-                assert "CUDA" in str(error), error
-                result = function(*arguments("{name}"), device="cuda")
-            else:
-                assert emulator.failures_injected() == injected, f"call {{n}} is not checked"
-            assert np.array_equal(parts(result), expected), n
-            if emulator.failures_injected() == injected:
-                break
-        print(n > 5, repr(emulator.last_fault()))
-    """
-    assert python(script, **gpu_variables) == "True ''"

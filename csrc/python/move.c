@@ -132,7 +132,8 @@ static Status empty_launch(Request *request, const Arguments *arguments, int unu
 }
 
 OPERATION(empty_launch, empty_launch, 0, "*, " WHERE_AND_HOW,
-          "Launch blocks that do nothing. Under sweep, this shows what blocks cost.");
+          "Launch blocks that do nothing. Under sweep, this shows what blocks cost.\n\n"
+          ">>> simtops.empty_launch(launch=simtops.Launch(blocks=64))");
 
 Operation *const move_operations[] = {&gather_operation,
                                       &gather_along_axis_operation,

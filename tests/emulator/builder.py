@@ -50,18 +50,18 @@ def _toolkits() -> list[Path]:
     return homes + on_path + wheels
 
 
-def _in_toolkit(relative: str) -> Path | None:
+def in_toolkit(relative: str) -> Path | None:
+    """A file of the CUDA toolkit: under CUDA_HOME, by the nvcc on PATH, or in NVIDIA's wheels."""
     return next((root / relative for root in _toolkits() if (root / relative).exists()), None)
 
 
 def cuda_include() -> Path | None:
-    """The folder of cuda.h: under CUDA_HOME, beside the nvcc on PATH, or in NVIDIA's wheel."""
-    header = _in_toolkit("include/cuda.h")
+    header = in_toolkit("include/cuda.h")
     return header.parent if header else None
 
 
 def find_nvcc() -> Path | None:
-    return _in_toolkit("bin/nvcc")
+    return in_toolkit("bin/nvcc")
 
 
 def run_tool(*command: str | Path) -> str:
