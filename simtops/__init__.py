@@ -9,18 +9,22 @@ from ._devices import Device, devices, set_device
 from ._launch import Explanation, Launch, explain
 from ._native import (
     DeviceArray,
+    blur,
     cumsum,
     empty_launch,
     gather,
     gather_along_axis,
     get_device,
     get_num_threads,
+    matmul,
     release_memory,
     set_num_threads,
+    stencil,
     to_device,
     to_numpy,
     transpose,
 )
+from ._neighbourhoods import moore, von_neumann
 from ._sweep import sweep
 from ._sweep_result import Sweep, Timing
 from ._tables import TableWarning, table_path
@@ -36,6 +40,7 @@ __all__ = [
     "TableWarning",
     "Timing",
     "Tuning",
+    "blur",
     "cumsum",
     "devices",
     "empty_launch",
@@ -44,16 +49,20 @@ __all__ = [
     "gather_along_axis",
     "get_device",
     "get_num_threads",
+    "matmul",
+    "moore",
     "release_memory",
     "reset_tuning",
     "set_device",
     "set_num_threads",
+    "stencil",
     "sweep",
     "table_path",
     "to_device",
     "to_numpy",
     "transpose",
     "tune",
+    "von_neumann",
 ]
 
 _settings.apply_environment()

@@ -9,6 +9,7 @@ REDUCTIONS = ["sum", "prod", "mean", "min", "max", "minmax", "argmin", "argmax",
 MAPS = ["add", "multiply", "minimum", "maximum"]
 SCATTERS = ["scatter", "scatter_along_axis"]
 OTHERS = ["gather", "gather_along_axis", "transpose", "cumsum", "segment_reduce", "gather_reduce"]
+OTHERS += ["stencil", "blur", "matmul"]
 NAMES = OTHERS + SCATTERS + REDUCTIONS + MAPS
 # One of each group of operations that share their code.
 FAMILIES = OTHERS + SCATTERS + ["sum", "minmax", "argmax", "var", "add"]
@@ -39,6 +40,12 @@ def arguments(name, convert=lambda x: x, scale=1):
                 convert(rows),
                 simtops.Segments(offsets=convert(np.array([0, 1, 1, len(rows)]))),
             )
+        case "stencil":
+            return x, convert(np.arange(6, dtype="f4").reshape(3, 2))
+        case "blur":
+            return x, 1
+        case "matmul":
+            return x, convert(np.arange(12, dtype="f4").reshape(4, 3))
         case "transpose":
             return (x,)
     return (x, convert(np.arange(4, dtype="f4"))) if name in MAPS else (x, 0)

@@ -108,7 +108,7 @@ def test_references_are_returned(backend, name):
     for _ in range(3):
         function(*args)
         with pytest.raises(ValueError):
-            function(*args, launch=simtops.Launch(kernel="blas"))
+            function(*args, launch=simtops.Launch(kernel="packed" if name == "matmul" else "blas"))
     simtops.release_memory()
     assert [sys.getrefcount(x) for x in held] == before
 
