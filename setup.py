@@ -1,11 +1,11 @@
 """Builds the extension: C for the host, once more for each instruction set, and CUDA kernels."""
 
 import os
-import platform
 import shlex
 import shutil
 import subprocess
 import sys
+import sysconfig
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +24,7 @@ C_FLAGS = [
 AVX2 = ["-mavx2", "-mbmi2", "-mf16c", "-mfma"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mprefer-vector-width=512"]
 ISA_FLAGS: dict[str, list[str]] = {"portable": []}
-if platform.machine() == "x86_64":
+if sysconfig.get_platform().endswith("x86_64"):
     ISA_FLAGS |= {"avx2": AVX2, "avx512": AVX512}
 
 # Each also runs on later GPUs of its major version. PTX for the first covers all others.
@@ -56,7 +56,8 @@ class Step:
         record.unlink(missing_ok=True)
         files = ["-MMD", "-MF", str(dependencies), str(self.source), "-o", str(self.target)]
         if subprocess.run([*self.command, *files]).returncode:
-            raise SystemExit(f"failed to compile {self.source}")
+            advice = "; SIMTOPS_CUDA=0 builds without CUDA" * (self.source.suffix == ".cu")
+            raise SystemExit(f"failed to compile {self.source}{advice}")
         record.write_text(shlex.join(self.command))
 
 
@@ -93,9 +94,10 @@ class BuildExtension(build_ext):
         nvcc = find_nvcc()
         kernels = []
         if nvcc:
-            system_includes.append(str(nvcc.parent.parent / "include"))
+            toolkit = nvcc.parent.parent
+            system_includes += map(str, [toolkit / "include", *toolkit.glob("targets/*/include")])
             command = nvcc_command(nvcc)
-            for source in Path("kernels").glob("*.cu"):
+            for source in sorted(Path("kernels").glob("*.cu")):
                 kernels.append(Step(command, source, folder / "kernels" / f"{source.stem}.fatbin"))
         else:
             self.warn("building without CUDA")
@@ -118,7 +120,9 @@ class BuildExtension(build_ext):
             elif (source.name == "absent.c") != bool(nvcc):
                 launchers.append(Step(compiler, source, target))
 
-        with ThreadPoolExecutor(min(os.cpu_count() or 1, 16)) as pool:
+        # The slowest first, so that no core is left with a long file at the end.
+        host.sort(key=lambda step: step.source.parent.name != "loops")
+        with ThreadPoolExecutor(self.parallel or min(os.cpu_count() or 1, 16)) as pool:
             list(pool.map(Step.run, [*kernels, *host]))
             # Launchers embed the fatbins, which the compiler does not list among what it read.
             newest = max((step.target.stat().st_mtime_ns for step in kernels), default=0)

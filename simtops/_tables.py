@@ -5,8 +5,6 @@ import re
 import warnings
 from pathlib import Path
 
-from platformdirs import user_config_path
-
 from ._devices import Device, find_device
 from ._table_format import Row, TableError, parse_rows, read_document
 
@@ -20,8 +18,11 @@ class TableWarning(UserWarning):
 
 def table_path() -> Path:
     """The file that `tune` writes and every process reads. SIMTOPS_TABLE overrides it."""
-    chosen = os.environ.get("SIMTOPS_TABLE")
-    return Path(os.path.expanduser(chosen or user_config_path("simtops") / "table.json"))
+    if chosen := os.environ.get("SIMTOPS_TABLE"):
+        return Path(os.path.expanduser(chosen))
+    from platformdirs import user_config_path  # scripts/test-gpu runs where it may be missing.
+
+    return user_config_path("simtops") / "table.json"
 
 
 def model_name(device: Device) -> str:

@@ -42,7 +42,16 @@ def pytest_addoption(parser):
     parser.addoption("--sanitized", action="store_true", help="leave out those marked unsanitized")
 
 
+def uses_cuda(item):
+    parameters = item.callspec.params.values() if hasattr(item, "callspec") else []
+    named = any(isinstance(value, str) and value == "cuda" for value in parameters)
+    return named or "real_gpu" in item.fixturenames
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    for item in filter(uses_cuda, items):
+        item.add_marker(pytest.mark.cuda)
     if config.getoption("--sanitized"):
         items[:] = [item for item in items if not item.get_closest_marker("unsanitized")]
     if not config.getoption("--huge"):

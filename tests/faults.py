@@ -41,10 +41,9 @@ class Trial:
         assert_same([simtops.to_numpy(part) for part in parts(self.result)], self.expected)
 
 
-def trials(name, device):
+def trials(name, device, large=SCALE):
     """Ways to make a call that allocate differently."""
     swapped, strided = LAYOUTS["swapped"], LAYOUTS["strided"]
-    large = 20_000 if device == "cpu" else SCALE
     for convert, scale, out in [
         (np.asarray, 1, False),
         (np.asarray, large, False),
@@ -68,7 +67,7 @@ def fail_each_malloc(name, device):
         ctypes.c_size_t.in_dll(process, bound).value = address
     countdown = ctypes.c_int.in_dll(process, "calls_until_failure")
     failures = ctypes.c_int.in_dll(process, "failures")
-    for make in trials(name, device):
+    for make in trials(name, device, 20_000 if device == "cpu" else SCALE):
         for n in itertools.count(1):
             trial, before = make(), failures.value
             simtops.release_memory()
@@ -96,6 +95,8 @@ def fail_each_python_allocation(name, device):
     from _testcapi import remove_mem_hooks, set_nomemory
 
     failures = 0
+    # No large results: choosing their allocator sets a context variable, and CPython itself
+    # crashes if that runs out of memory.
     for make in trials(name, device):
         make().run()
         for n in itertools.count():

@@ -1,5 +1,7 @@
 """One small call of each operation, for the rules that all of them share."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -49,6 +51,12 @@ def arguments(name, convert=lambda x: x, scale=1):
         case "transpose":
             return (x,)
     return (x, convert(np.arange(4, dtype="f4"))) if name in MAPS else (x, 0)
+
+
+def without_waiting(name):
+    """The operation, in a mode that reads nothing back from a GPU."""
+    keywords = {"mode": "clip"} if name.startswith(("gather", "scatter")) else {}
+    return functools.partial(getattr(simtops, name), **keywords)
 
 
 def parts(result):

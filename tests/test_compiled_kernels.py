@@ -11,6 +11,7 @@ from .emulator.builder import in_toolkit, run_tool
 
 CUOBJDUMP = in_toolkit("bin/cuobjdump")
 pytestmark = [
+    pytest.mark.cuda,
     pytest.mark.unsanitized,
     pytest.mark.skipif(not (_simtops.HAS_CUDA and CUOBJDUMP), reason="needs CUDA and cuobjdump"),
 ]

@@ -71,6 +71,7 @@ def is_met(need, request):
 
 
 @each_page
+@pytest.mark.cuda
 def test_the_examples_of_a_page(page, request):
     names = {"np": np, "simtops": simtops}
     try:

@@ -13,7 +13,7 @@ from simtops import DeviceArray
 
 from .arrays import assert_same
 from .emulator.faults.host import Host
-from .operations import SCATTERS, arguments, as_out, every_family, on_cpu, parts
+from .operations import SCATTERS, arguments, as_out, every_family, on_cpu, parts, without_waiting
 from .producers import (
     DL_CUDA,
     DLPackArray,
@@ -36,10 +36,6 @@ IDX = X[::-1].copy()
 @pytest.fixture
 def library(emulator):
     return Library(emulator)
-
-
-def without_waiting(name):
-    return {"mode": "clip"} if name.startswith(("gather", "scatter")) else {}
 
 
 @kinds
@@ -119,7 +115,7 @@ def test_a_device_array_may_be_dropped_while_a_side_stream_reads_it(library, kin
 def test_calls_that_cannot_raise_do_not_wait(library, kind, name):
     if name in SCATTERS and kind in (DLPackArray, OldDLPackArray):
         pytest.skip("only a wait can order a write with a stream that is not named")
-    function = functools.partial(getattr(simtops, name), **without_waiting(name))
+    function = without_waiting(name)
     args = arguments(name, functools.partial(kind.of, library))
     function(*args)
     before = library.emulator.calls()
@@ -131,7 +127,7 @@ def test_calls_that_cannot_raise_do_not_wait(library, kind, name):
 @kinds_with_streams
 @every_family
 def test_a_graph_replays_on_new_data(library, kind, name):
-    function = functools.partial(getattr(simtops, name), **without_waiting(name))
+    function = without_waiting(name)
     args = arguments(name, functools.partial(kind.of, library))
     outs = args[:1] if name in SCATTERS else [kind.of(library, part) for part in on_cpu(name)]
     keywords = {} if name in SCATTERS else {"out": as_out(outs)}
