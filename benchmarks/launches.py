@@ -1,6 +1,6 @@
 """How far the shipped and the tuned launch table are from the best of a full sweep.
 
-    simtops tune && python -m benchmarks.launches
+simtops tune && python -m benchmarks.launches
 """
 
 import argparse
