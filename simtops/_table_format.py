@@ -56,7 +56,7 @@ class Row(NamedTuple):
         if self.below_bytes < BYTES_LIMIT:
             rule += f", below {self.below_bytes:,} bytes"
         if self.measured:
-            return f"a measured row of {self.source}: {rule} ({self.measured})"
+            return f"a measured row of {self.source}: {rule} ({self.measured!r})"
         return f"a heuristic row of {self.source}: {rule}"
 
 
@@ -134,7 +134,7 @@ def parse_row(given: object, device: Device, offered: dict[str, tuple[str, ...]]
     for name in given:
         if name not in Row._fields or name == "source":
             raise TableError(f"there is no field {reprlib.repr(name)}")
-    fields = Row._field_defaults | given
+    fields = Row._field_defaults | {name: given[name] for name in given if given[name] is not None}
     if missing := [name for name in Row._fields if name not in fields]:
         raise TableError(f'"{missing[0]}" is missing')
     pattern = one_of(fields["pattern"], "pattern", [name for name in offered if offered[name]])
@@ -152,8 +152,8 @@ def parse_row(given: object, device: Device, offered: dict[str, tuple[str, ...]]
         fields[name] = whole_number(fields[name], name, least, most)
     if fields["from_bytes"] >= fields["below_bytes"]:
         raise TableError('"from_bytes" must be less than "below_bytes"')
-    if not (isinstance(fields["measured"], str) and fields["measured"].isprintable()):
-        raise TableError('"measured" must be one line of text')
+    if not isinstance(fields["measured"], str):
+        raise TableError('"measured" must be text')
     return Row(**fields)
 
 

@@ -41,7 +41,9 @@ def test_it_runs(path, device, request, tmp_path):
     notebook = nbformat.read(path, 4)
     if any("skimage" in cell.source for cell in notebook.cells):
         pytest.importorskip("skimage")
-    (parameters,) = (cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", []))
+    (parameters,) = (
+        cell for cell in notebook.cells if "parameters" in cell.metadata.get("tags", [])
+    )
     parameters.source += SMALL
     notebook.cells.append(nbformat.v4.new_code_cell("print(device.id)"))
 

@@ -96,6 +96,12 @@ def test_files_from_windows_editors(table, encoding):
     assert chosen() == ("vector", 6)
 
 
+def test_null_is_the_default_and_evidence_is_any_text(table):
+    table.write(row(below_bytes=None, measured="two\nlines\x1b[2J\ud800"))
+    assert chosen() == ("vector", 6)
+    assert str(explain_gather().row).isprintable()
+
+
 @pytest.mark.parametrize(
     ("data", "fault"),
     [
@@ -137,7 +143,7 @@ def test_a_damaged_file_is_named_once_and_ignored(table, data, fault):
         (row(block_bytes=2**63), "block_bytes"),
         (row(from_bytes=1.5), "whole number"),
         (row(from_bytes=9, below_bytes=9), "less than"),
-        (row(measured="\x1b[2J"), "one line of text"),
+        (row(measured=3), "must be text"),
     ],
 )
 def test_a_faulty_row_is_skipped_and_the_rest_apply(table, given, fault):
