@@ -19,6 +19,7 @@ C_FLAGS = [
     *("-std=c11", "-D_GNU_SOURCE", "-O3", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing"),
     *("-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno", "-fopenmp-simd", "-fwrapv"),
     *("-Wall", "-Wextra", "-Wno-unused-parameter", "-Wno-missing-field-initializers", "-Wno-psabi"),
+    "-Wno-pass-failed",  # clang reports each `omp simd` loop that an instruction set cannot serve
 ]
 # csrc/cpu/isa.c checks for these features.
 AVX2 = ["-mavx2", "-mbmi2", "-mf16c", "-mfma"]
