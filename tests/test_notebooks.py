@@ -35,7 +35,7 @@ def count_plots(notebook):
 
 
 @pytest.mark.unsanitized
-@pytest.mark.parametrize("device", ["cpu", "cuda"])
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @every_notebook
 def test_it_runs(path, device, request, tmp_path):
     notebook = nbformat.read(path, 4)
