@@ -91,5 +91,6 @@ const Backend CPU_BACKEND = {
     .index = cpu_index,
     .gather = cpu_gather,
     .scan = cpu_scan,
+    .map = cpu_map,
     .stencil = cpu_stencil,
 };

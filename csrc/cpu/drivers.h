@@ -3,6 +3,9 @@
 
 #include "plan/backend.h"
 
+// Results larger than this would leave the cache before anyone read them.
+#define STREAM_FROM_BYTES (16 * MIB)
+
 typedef struct {
     int64_t begin, end; // of the units of work
     int worker;
@@ -21,4 +24,5 @@ void cpu_copy_inline(const CopyPlan *plan);
 Status cpu_index(Call *call, const IndexPlan *plan);
 Status cpu_gather(Call *call, const GatherPlan *plan);
 Status cpu_scan(Call *call, const struct ScanPlan *plan);
+Status cpu_map(Call *call, const struct MapPlan *plan);
 Status cpu_stencil(Call *call, const struct StencilPlan *plan);

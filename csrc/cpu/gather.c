@@ -6,8 +6,6 @@
 
 // Sources larger than this miss the second-level cache often enough for prefetching to pay.
 #define PREFETCH_FROM_BYTES MIB
-// Results larger than this would leave the cache before anyone read them.
-#define STREAM_FROM_BYTES (16 * MIB)
 
 typedef struct {
     const GatherPlan *plan;

@@ -10,12 +10,15 @@
 #include "cpu/stage.h"
 #include "plan/scan.h"
 
-// The steps in a piece decide the bits of a result. The sizes of tiles and bundles do not.
-enum { PIECE = 2048, TILE = 4096, BUNDLE = 1024 };
+// These decide the bits of a result.
+enum { PIECE = 2048, SHORTEST_ROW = 24 };
+// These do not.
+enum { TILE = 4096, BUNDLE = 1024, FEWEST_COLUMNS = 8 };
 
 typedef struct {
     const ScanPlan *plan;
     DType term_dtype, result_dtype; // as the loops take and give them
+    ScanLoop *loop, *settle;
     bool stages_in, stages_out;
     Tiling bundles;
     int64_t tile_steps, lines_a_bundle;
@@ -50,7 +53,9 @@ static void scan_tile(const Job *job, Tile tile, bool writes, uint64_t *running,
         tile_pack(&staged, OUT, dtype_size(job->result_dtype), false);
         sums.out = results.bytes;
     }
-    (plan->along_rows ? LOOPS(scan_loops)->rows : LOOPS(scan_loops)->columns)(&sums);
+    job->loop(&sums);
+    if (writes && is_float(job->result_dtype))
+        job->settle(&sums);
     if (writes && job->stages_out)
         tile_unstage(&tile, out, plan->out_format, results.bytes, job->result_dtype);
 }
@@ -146,9 +151,22 @@ static void choose_types(Job *job) {
         job->term_dtype = in == INT32 ? INT32 : widest(in);
         job->result_dtype = widest(out);
     }
-    Offsets finest = plan->along_rows ? plan->line.stride : innermost(&plan->batch)->stride;
-    job->stages_in = !is_packed(run_at(NULL, finest.of[IN], plan->in_format), job->term_dtype);
-    job->stages_out = !is_packed(run_at(NULL, finest.of[OUT], plan->out_format), job->result_dtype);
+}
+
+static void choose_loop(Job *job) {
+    const ScanPlan *plan = job->plan;
+    const ScanLoops *loops = LOOPS(scan_loops);
+    Axis finest = plan->along_rows ? plan->line : *innermost(&plan->batch);
+    job->loop = plan->along_rows ? loops->rows : loops->columns;
+    job->settle = loops->settle;
+    if (finest.size < (plan->along_rows ? SHORTEST_ROW : FEWEST_COLUMNS)) {
+        job->loop = loops->scattered;
+        finest.stride = (Offsets){{plan->out_format.size, plan->in_format.size}};
+    }
+    job->stages_in =
+        !is_packed(run_at(NULL, finest.stride.of[IN], plan->in_format), job->term_dtype);
+    job->stages_out =
+        !is_packed(run_at(NULL, finest.stride.of[OUT], plan->out_format), job->result_dtype);
 }
 
 // `strip` limits the columns in a bundle.
@@ -178,6 +196,7 @@ Status cpu_scan(Call *call, const ScanPlan *plan) {
     job.first_piece = 0;
     job.pieces = ceil_div(plan->line.size, PIECE);
     choose_types(&job);
+    choose_loop(&job);
     Work work = scan_work(plan);
     work.units = plan->batch.count * job.pieces;
     Launch launch;

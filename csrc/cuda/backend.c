@@ -14,6 +14,7 @@ static const Gpu CUDA = {
             .index = cuda_index,
             .gather = cuda_gather,
             .scan = cuda_scan,
+            .map = cuda_map,
             .stencil = cuda_stencil,
             .matmul = cuda_matmul,
         },

@@ -49,5 +49,6 @@ Status cuda_copy(Call *call, const CopyPlan *plan);
 Status cuda_index(Call *call, const IndexPlan *plan);
 Status cuda_gather(Call *call, const GatherPlan *plan);
 Status cuda_scan(Call *call, const struct ScanPlan *plan);
+Status cuda_map(Call *call, const struct MapPlan *plan);
 Status cuda_stencil(Call *call, const struct StencilPlan *plan);
 Status cuda_matmul(Call *call, const struct MatmulPlan *plan);

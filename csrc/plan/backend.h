@@ -7,6 +7,7 @@
 struct StencilPlan;
 struct MatmulPlan;
 struct ScanPlan;
+struct MapPlan;
 
 typedef struct Backend {
     Status (*allocate)(Call *call, int64_t bytes, void **memory);
@@ -19,6 +20,7 @@ typedef struct Backend {
     Status (*index)(Call *call, const IndexPlan *plan);
     Status (*gather)(Call *call, const GatherPlan *plan);
     Status (*scan)(Call *call, const struct ScanPlan *plan);
+    Status (*map)(Call *call, const struct MapPlan *plan);
     Status (*stencil)(Call *call, const struct StencilPlan *plan);
     // NULL on the CPU, which leaves it to NumPy's BLAS.
     Status (*matmul)(Call *call, const struct MatmulPlan *plan);

@@ -54,12 +54,17 @@ void loop_over_axes(Loop *loop, const View *view, int begin, int end) {
     loop_finish(loop);
 }
 
-Axis loop_take(Loop *loop, int axis) {
+Axis loop_remove(Loop *loop, int axis) {
     Axis taken = loop->axes[axis];
     loop->rank--;
     for (int d = axis; d < loop->rank; d++)
         loop->axes[d] = loop->axes[d + 1];
     loop->count = taken.size ? loop->count / taken.size : 1;
+    return taken;
+}
+
+Axis loop_take(Loop *loop, int axis) {
+    Axis taken = loop_remove(loop, axis);
     loop_finish(loop);
     return taken;
 }

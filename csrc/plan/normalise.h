@@ -32,6 +32,8 @@ void loop_finish(Loop *loop);
 void loop_over(Loop *loop, const View *out, const View *in, const View *aux);
 // A finished loop over axes [begin, end) of one view in C order, as array IN.
 void loop_over_axes(Loop *loop, const View *view, int begin, int end);
+// Leaves the loop unfinished: the other axes keep their order, and there may be none.
+Axis loop_remove(Loop *loop, int axis);
 Axis loop_take(Loop *loop, int axis);
 // The axis along which `array` moves in the smallest steps.
 int loop_finest(const Loop *loop, int array);

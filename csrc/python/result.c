@@ -127,15 +127,15 @@ Status result_create(Operand *result, const Operand *like, Call *call, const Ele
     return result->owner ? OK : device_array_create(result, call, type, shape);
 }
 
-void result_follow(Operand *result, const View *model) {
+bool result_follow(Operand *result, const View *model) {
     View *view = &result->view;
     int ndim = view->shape.ndim;
     if (result->kind != KIND_NUMPY || ndim < 2 || model->shape.ndim != ndim ||
         view_is_contiguous(model) || !view_count(view))
-        return;
+        return true;
     for (int d = 0; d < ndim; d++)
         if (view->shape.dims[d] > 1 && model->strides[d] == 0)
-            return;
+            return false;
     PyArrayObject *array = (PyArrayObject *)result->owner;
     for (int d = 0; d < ndim; d++) {
         view->strides[d] = view->format.size;
@@ -147,6 +147,7 @@ void result_follow(Operand *result, const View *model) {
         PyArray_STRIDES(array)[d] = view->strides[d];
     }
     PyArray_UpdateFlags(array, NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS);
+    return true;
 }
 
 PyObject *result_object(const Operand *result, const Operand *like) {

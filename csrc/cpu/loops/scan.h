@@ -7,8 +7,7 @@
 // Rows of floats are added in groups of this many terms, so a tile must start at a multiple.
 enum { SCAN_GROUP = 8 };
 
-// Sums run along axis LINES. Along rows that axis is contiguous and ITEMS has one element; down
-// columns ITEMS is contiguous.
+// Sums run along axis LINES.
 typedef struct {
     char *out; // NULL if only `running` is wanted
     const char *in;
@@ -19,9 +18,13 @@ typedef struct {
     const uint64_t *offsets;
 } ScanTile;
 
+typedef void ScanLoop(const ScanTile *tile);
+
 typedef struct {
-    void (*rows)(const ScanTile *tile);
-    void (*columns)(const ScanTile *tile);
+    ScanLoop *rows;      // LINES is contiguous, and ITEMS has one element
+    ScanLoop *columns;   // ITEMS is contiguous
+    ScanLoop *scattered; // any strides: for short rows and few columns
+    ScanLoop *settle;    // follows a loop that wrote floats, and makes their NaNs canonical
 } ScanLoops;
 
 DECLARE_LOOPS(ScanLoops, scan_loops);

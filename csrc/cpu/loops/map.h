@@ -1,0 +1,23 @@
+// One operator on each pair of elements.
+#pragma once
+
+#include "core/loop.h"
+#include "core/operator.h"
+#include "cpu/isa.h"
+
+// Lines shorter than this many bytes cannot be done in vectors.
+enum { MAP_VECTOR = 32 };
+
+// Along `items` the output is contiguous, and each input is contiguous or stays put. The output
+// may be one of the inputs.
+typedef struct {
+    char *data[LOOP_ARRAYS];
+    Axis lines, items;
+    bool stream; // write around the cache
+} MapLines;
+
+typedef struct {
+    void (*map)(Operator op, DType dtype, const MapLines *lines);
+} MapLoops;
+
+DECLARE_LOOPS(MapLoops, map_loops);

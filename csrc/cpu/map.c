@@ -1,0 +1,143 @@
+// Maps, a tile at a time. An array that the loop cannot take as it lies goes through a buffer.
+#include "cpu/loops/map.h"
+
+#include <stdalign.h>
+
+#include "cpu/drivers.h"
+#include "cpu/stage.h"
+#include "cpu/tiling.h"
+#include "plan/map.h"
+
+enum { BUFFER_BYTES = 16 * 1024, UNSTAGED_TILE_BYTES = 64 * 1024 };
+
+typedef struct {
+    const MapPlan *plan;
+    bool flat; // lines are too short to take one at a time, so each tile is made a single line
+    bool stream;
+    bool staged[LOOP_ARRAYS];
+    Tiling tiling;
+} Job;
+
+// Remembers what it holds, since a broadcast input is the same for many tiles.
+typedef struct {
+    alignas(CACHE_LINE) char bytes[BUFFER_BYTES];
+    const char *source;
+    int64_t sizes[TILE_RANK];
+} Buffer;
+
+static void stage_input(const Job *job, Tile *tile, int array, const char *data, Buffer *buffer) {
+    bool held = buffer->source == data;
+    for (int d = 0; d < TILE_RANK; d++) {
+        held = held && buffer->sizes[d] == tile->axes[d].size;
+        buffer->sizes[d] = tile->axes[d].size;
+    }
+    buffer->source = data;
+    const MapPlan *plan = job->plan;
+    if (held)
+        tile_pack(tile, array, dtype_size(plan->dtype), !job->flat);
+    else
+        tile_stage(tile, array, data, plan->formats[array], buffer->bytes, plan->dtype, !job->flat);
+}
+
+static void map_slabs(const Job *job, const Axis *axes, MapLines *lines) {
+    const MapPlan *plan = job->plan;
+    int64_t size = dtype_size(plan->dtype);
+    lines->lines = axes[LINES];
+    lines->items = axes[ITEMS];
+    lines->stream = job->stream;
+    int64_t slabs = axes[SLABS].size;
+    if (job->flat) {
+        lines->items = (Axis){slabs * axes[LINES].size * axes[ITEMS].size, {{size, size, size}}};
+        slabs = lines->lines.size = 1;
+    }
+    for (int64_t slab = 0; slab < slabs; slab++) {
+        for (int k = 0; slab && k < LOOP_ARRAYS; k++)
+            lines->data[k] += axes[SLABS].stride.of[k];
+        LOOPS(map_loops)->map(plan->op, plan->dtype, lines);
+    }
+}
+
+static void map_tiles(void *context, Block block) {
+    const Job *job = context;
+    const MapPlan *plan = job->plan;
+    Buffer buffers[LOOP_ARRAYS];
+    buffers[IN].source = buffers[AUX].source = NULL;
+    for (int64_t number = block.begin; number < block.end; number++) {
+        const Tile tile = tile_at(&job->tiling, number);
+        Tile staged = tile;
+        MapLines lines;
+        for (int k = 0; k < LOOP_ARRAYS; k++) {
+            char *data = plan->data[k] + tile.at.of[k];
+            lines.data[k] = job->staged[k] ? buffers[k].bytes : data;
+            if (job->staged[k] && k == OUT)
+                tile_pack(&staged, OUT, dtype_size(plan->dtype), false);
+            else if (job->staged[k])
+                stage_input(job, &staged, k, data, &buffers[k]);
+        }
+        map_slabs(job, staged.axes, &lines);
+        if (job->staged[OUT])
+            tile_unstage(&tile, plan->data[OUT] + tile.at.of[OUT], plan->formats[OUT],
+                         buffers[OUT].bytes, plan->dtype);
+    }
+}
+
+static bool needs_staging(const Job *job, int array) {
+    const MapPlan *plan = job->plan;
+    const Axis *axes = job->tiling.axes;
+    Run run = run_at(NULL, axes[ITEMS].stride.of[array], plan->formats[array]);
+    if (run.stride == 0 && (!job->flat || plan->loop.count == 1))
+        run.stride = run.format.size;
+    for (int d = SLABS; job->flat && d < ITEMS; d++)
+        if (axes[d].size > 1 &&
+            axes[d].stride.of[array] != axes[d + 1].stride.of[array] * axes[d + 1].size)
+            return true;
+    return !is_packed(run, plan->dtype);
+}
+
+// The axis that an input is read along, if that is not the one that the output is written along.
+static int crossing_axis(const Loop *loop) {
+    for (int array = IN; array <= AUX; array++) {
+        int finest = loop_finest(loop, array);
+        if (finest != loop->rank - 1 && innermost(loop)->stride.of[array] != 0)
+            return finest;
+    }
+    return NOWHERE;
+}
+
+static void cut_tiles(Job *job) {
+    const MapPlan *plan = job->plan;
+    Loop *outer = &job->tiling.outer;
+    Axis *axes = job->tiling.axes;
+    int64_t size = dtype_size(plan->dtype);
+    int crossing = crossing_axis(&plan->loop);
+    int64_t wanted[TILE_RANK] = {1, 1};
+    loop_copy(outer, &plan->loop);
+    for (int d = ITEMS; d >= SLABS; d--) {
+        bool skips = d == SLABS && crossing != NOWHERE && crossing < outer->rank;
+        int axis = skips ? crossing : outer->rank - 1;
+        if (axis == crossing && axis >= 0)
+            wanted[d] = size <= 4 ? 2 * CROSSING : CROSSING;
+        axes[d] = axis >= 0 ? loop_remove(outer, axis) : (Axis){.size = 1};
+    }
+    job->flat = axes[ITEMS].size * size < MAP_VECTOR && axes[LINES].size > 1;
+    int64_t room = UNSTAGED_TILE_BYTES;
+    for (int k = 0; k < LOOP_ARRAYS; k++) {
+        job->staged[k] = needs_staging(job, k);
+        room = job->staged[k] ? BUFFER_BYTES : room;
+    }
+    tiling_cut(&job->tiling, room / size, wanted);
+}
+
+Status cpu_map(Call *call, const MapPlan *plan) {
+    const int64_t shortest_streamed_line = 2 * KIB;
+    Job job;
+    job.plan = plan;
+    cut_tiles(&job);
+    int64_t size = dtype_size(plan->dtype);
+    bool in_place = plan->data[OUT] == plan->data[IN] || plan->data[OUT] == plan->data[AUX];
+    job.stream = plan->loop.count * size >= STREAM_FROM_BYTES && !job.staged[OUT] && !in_place &&
+                 (job.flat || job.tiling.spans[ITEMS] * size >= shortest_streamed_line);
+    Work work = map_work(plan);
+    work.units = job.tiling.count;
+    return cpu_run(call, work, map_tiles, &job);
+}
