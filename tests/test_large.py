@@ -15,6 +15,10 @@ pytestmark = pytest.mark.skipif(
     sys.platform != "linux" or os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") < 12 << 30,
     reason="needs Linux and 12 GB of memory",
 )
+# These write, or read through, several gigabytes.
+huge = pytest.mark.huge
+N = 2**32 + 8
+EDGES = [0, 7, 2**31, 2**32, -1]
 
 
 @pytest.fixture
@@ -43,6 +47,7 @@ def test_gathers_from_past_32_bits(put):
     assert to_numpy(simtops.gather(cube, tuple(np.int16([[2048], [2047], [1023]])))) == [1]
 
 
+@huge
 @per_device
 def test_a_small_table_with_a_huge_output(put):
     table, idx = ending_in_one(2**17).reshape(2, -1), ending_in_one(2**15 + 1)
@@ -64,13 +69,6 @@ def test_a_scatter_past_32_bits(put):
 
 
 @per_device
-def test_a_scan_past_31_bits(put):
-    x = ending_in_one(2**31 + 8)
-    x[5] = 2
-    assert at(simtops.cumsum(put(x), dtype="u1"), [4, 5, 2**31, -1]) == [0, 2, 2, 3]
-
-
-@per_device
 def test_float32_sums_past_24_bits(put):
     assert_same(to_numpy(simtops.sum(put(np.ones((2**25, 2), "f4")), 0)), np.float32([2**25] * 2))
 
@@ -81,6 +79,87 @@ def test_a_float32_bin_past_24_bits(put):
     assert to_numpy(simtops.scatter(put(np.zeros(1, "f4")), idx, ones, op="sum")) == [2**25]
 
 
+@huge
+@per_device
+def test_huge_gather_indices_and_output(put):
+    assert at(simtops.gather(put(np.uint8([5, 6])), put(ending_in_one(N))), EDGES) == [5] * 4 + [6]
+
+
+@huge
+@per_device
+def test_a_bad_index_at_the_end_of_huge_indices(put):
+    with pytest.raises(IndexError, match="index 1 "):
+        simtops.gather(put(np.uint8([5])), put(ending_in_one(N)))
+
+
+@huge
+@per_device
+def test_huge_gather_along_an_axis(put):
+    x, idx = put(np.uint8([[5, 6], [7, 8]])), put(ending_in_one(N).reshape(2, -1))
+    assert at(simtops.gather_along_axis(x, idx), EDGES) == [5, 5, 5, 7, 8]
+
+
+@pytest.mark.parametrize("shape", [(2, -1), (2**16 + 1, -1)], ids=["thin", "square"])
+@huge
+@per_device
+def test_huge_transpose(put, shape):
+    x = ending_in_one(2**16 * (2**16 + 1)).reshape(shape)
+    x[1, -1] = 2
+    assert at(simtops.transpose(put(x)), [0, 1 - len(x), -1]) == [0, x[1, -1], x[-1, -1]]
+
+
+@huge
+@per_device
+def test_huge_cumsum(put):
+    x = ending_in_one(N)
+    x[5] = 2
+    assert at(simtops.cumsum(put(x), dtype="u1"), EDGES) == [0, 2, 2, 2, 3]
+
+
+@huge
+@per_device
+def test_huge_add(put):
+    assert at(simtops.add(put(ending_in_one(N)), 2), EDGES) == [2] * 4 + [3]
+
+
+@huge
+@per_device
+def test_huge_stencil(put):
+    assert at(simtops.stencil(put(ending_in_one(N)), [1, 2, 4]), [7, -3, -2, -1]) == [0, 0, 4, 6]
+
+
+@huge
+@per_device
+def test_huge_counts_in_reductions(put):
+    ones = put(np.ones(N, "u1"))
+    assert to_numpy(simtops.sum(ones)) == N
+    assert to_numpy(simtops.mean(ones)) == 1
+    assert to_numpy(simtops.var(put(ending_in_one(N)))) == pytest.approx((N - 1) / N**2)
+
+
+@huge
+@per_device
+def test_a_reduction_with_a_huge_output(put):
+    assert at(simtops.max(put(ending_in_one(2 * N).reshape(2, N)), 0), EDGES) == [0] * 4 + [1]
+
+
+@huge
+@per_device
+def test_huge_scatter_indices(put):
+    counts = simtops.scatter(put(np.zeros(2, "i8")), put(ending_in_one(N)), 1, op="sum")
+    assert to_numpy(counts).tolist() == [N - 1, 1]
+
+
+@huge
+@per_device
+def test_huge_segments(put):
+    x, segments = put(ending_in_one(N)), simtops.Segments(offsets=[0, 3, N])
+    assert to_numpy(simtops.segment_reduce(x, segments, "argmax")).tolist() == [0, N - 1]
+    table = put(np.int64([1, 10]))
+    assert to_numpy(simtops.gather_reduce(table, x, segments)).tolist() == [3, N + 6]
+
+
+@pytest.mark.unsanitized
 @pytest.mark.parametrize(
     "call",
     [
