@@ -41,8 +41,10 @@ DEVICE void load_panel(Panel<Real> &panel, Matrix matrix, int lines, int terms) 
 
 // A block with fewer threads than a square tile needs takes a tile with fewer rows.
 template <typename Real> DEVICE void multiply_tiles(const Product &product) {
-    __shared__ Panel<Real> left, right;
-    const Matrix &a = product.a, &b = product.b;
+    __shared__ Panel<Real> left;
+    __shared__ Panel<Real> right;
+    const Matrix &a = product.a;
+    const Matrix &b = product.b;
     int tile_rows = (int)blockDim.x / THREADS_ACROSS * THREAD_SQUARE;
     int64_t across = ceil_div(product.columns, PRODUCT_TILE);
     int64_t tiles = ceil_div(product.rows, tile_rows) * across;
@@ -65,7 +67,8 @@ template <typename Real> DEVICE void multiply_tiles(const Product &product) {
             __syncthreads();
 #pragma unroll 4
             for (int term = 0; term < terms; term++) {
-                Factors<Real> down = left[term][y], along = right[term][x];
+                Factors<Real> down = left[term][y];
+                Factors<Real> along = right[term][x];
 #pragma unroll
                 for (int i = 0; i < THREAD_SQUARE; i++)
 #pragma unroll

@@ -102,5 +102,5 @@ INLINE uint64_t combine(Operator op, DType dtype, uint64_t a, uint64_t b) {
 INLINE uint64_t identity(Operator op, DType dtype) {
     if (op == OP_SUM || op == OP_PROD)
         return from_double(dtype, op == OP_SUM ? -0.0 : 1);
-    return saturate(dtype, op == OP_MIN ? INFINITY : -INFINITY);
+    return saturate(dtype, op == OP_MIN ? HUGE_VAL : -HUGE_VAL);
 }

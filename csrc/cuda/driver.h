@@ -6,21 +6,18 @@
 #include "cuda/gpu.h"
 
 // Exact exported names: the unsuffixed forms of the _v2 calls take 32-bit sizes.
-#define DRIVER_FUNCTIONS(X)                                                                        \
-    X(cuInit)                                                                                      \
-    X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGetCount) X(cuDeviceGet) \
-        X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDeviceTotalMem_v2)                          \
-            X(cuDevicePrimaryCtxRetain) X(cuCtxGetCurrent) X(cuCtxPushCurrent_v2)                  \
-                X(cuCtxPopCurrent_v2) X(cuCtxSynchronize) X(cuModuleLoadData)                      \
-                    X(cuModuleGetFunction) X(cuLaunchKernel) X(cuMemPoolCreate)                    \
-                        X(cuMemPoolSetAttribute) X(cuMemPoolTrimTo) X(cuMemAllocFromPoolAsync)     \
-                            X(cuMemFreeAsync) X(cuMemHostAlloc) X(cuMemHostGetDevicePointer_v2)    \
-                                X(cuMemcpyHtoDAsync_v2) X(cuMemcpyDtoHAsync_v2) X(cuMemsetD8Async) \
-                                    X(cuStreamSynchronize) X(cuStreamIsCapturing)                  \
-                                        X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventRecord)     \
-                                            X(cuEventQuery) X(cuEventElapsedTime)                  \
-                                                X(cuThreadExchangeStreamCaptureMode)               \
-                                                    X(cuEventDestroy_v2) X(cuPointerGetAttribute)
+// clang-format off
+#define DRIVER_FUNCTIONS(X) \
+    X(cuInit) X(cuDriverGetVersion) X(cuGetErrorName) X(cuGetErrorString) X(cuDeviceGetCount) \
+    X(cuDeviceGet) X(cuDeviceGetName) X(cuDeviceGetAttribute) X(cuDeviceTotalMem_v2) \
+    X(cuDevicePrimaryCtxRetain) X(cuCtxGetCurrent) X(cuCtxPushCurrent_v2) X(cuCtxPopCurrent_v2) \
+    X(cuCtxSynchronize) X(cuModuleLoadData) X(cuModuleGetFunction) X(cuLaunchKernel) \
+    X(cuMemPoolCreate) X(cuMemPoolSetAttribute) X(cuMemPoolTrimTo) X(cuMemAllocFromPoolAsync) \
+    X(cuMemFreeAsync) X(cuMemHostAlloc) X(cuMemHostGetDevicePointer_v2) X(cuMemcpyHtoDAsync_v2) \
+    X(cuMemcpyDtoHAsync_v2) X(cuMemsetD8Async) X(cuStreamSynchronize) X(cuStreamIsCapturing) \
+    X(cuStreamWaitEvent) X(cuEventCreate) X(cuEventRecord) X(cuEventQuery) X(cuEventElapsedTime) \
+    X(cuThreadExchangeStreamCaptureMode) X(cuEventDestroy_v2) X(cuPointerGetAttribute)
+// clang-format on
 
 typedef struct {
 #define FIELD(name) __typeof__(name) *(name);

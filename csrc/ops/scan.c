@@ -51,7 +51,7 @@ Status op_cumsum(Call *call, const View *out, const View *x, Scan scan) {
     int axis = scan.axis == FLATTENED ? 0 : scan.axis;
     View part;
     if (view_count(x)) {
-        view_copy(&part, out);
+        part = *out;
         part.data += scan.include_initial * part.strides[axis];
         part.shape.dims[axis] -= scan.include_initial;
         TRY(scan_lines(call, &part, x, scan));

@@ -6,11 +6,12 @@
 #include "plan/table.h"
 #include "plan/view.h"
 
-#define FOR_EACH_PARAMETER(X)                                                                      \
-    X(x)                                                                                           \
-    X(idx) X(axis) X(out) X(device) X(launch) X(mode) X(fill_value) X(keepdims) X(skipna) X(dtype) \
-        X(ddof) X(target) X(values) X(op) X(deterministic) X(segments) X(weights) X(offsets)       \
-            X(ids) X(size) X(axes) X(include_initial) X(boundary) X(sigma) X(truncate) X(a) X(b)
+// clang-format off
+#define FOR_EACH_PARAMETER(X) \
+    X(x) X(idx) X(axis) X(out) X(device) X(launch) X(mode) X(fill_value) X(keepdims) X(skipna) \
+    X(dtype) X(ddof) X(target) X(values) X(op) X(deterministic) X(segments) X(weights) X(offsets) \
+    X(ids) X(size) X(axes) X(include_initial) X(boundary) X(sigma) X(truncate) X(a) X(b)
+// clang-format on
 
 // Borrowed references; NULL where the caller passed nothing.
 typedef struct {

@@ -36,10 +36,11 @@ INLINE PyObject *none_or_raise(Status status) {
 INLINE bool is_given(PyObject *argument) { return argument && argument != Py_None; }
 
 // Attributes that are looked up on every call.
-#define FOR_EACH_ATTRIBUTE(X)                                                                      \
-    X(__cuda_array_interface__)                                                                    \
-    X(__dlpack__) X(__dlpack_c_exchange_api__) X(__dlpack_device__) X(_mask) X(is_conj) X(is_neg)  \
-        X(requires_grad)
+// clang-format off
+#define FOR_EACH_ATTRIBUTE(X) \
+    X(__cuda_array_interface__) X(__dlpack__) X(__dlpack_c_exchange_api__) X(__dlpack_device__) \
+    X(_mask) X(is_conj) X(is_neg) X(requires_grad)
+// clang-format on
 
 typedef struct {
 #define FIELD(name) PyObject *name##_;

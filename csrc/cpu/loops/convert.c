@@ -40,9 +40,15 @@ INLINE void narrow_from(DType from, void *out, DType to, const void *in, int64_t
         narrow_all(TO, from, out, in, count);                                                      \
         return;
         CASE(BOOL)
-        CASE(INT8) CASE(INT16) CASE(INT32) CASE(INT64) CASE(UINT64) FOR_EACH_FLOAT(CASE)
+        CASE(INT8)
+        CASE(INT16)
+        CASE(INT32)
+        CASE(INT64)
+        CASE(UINT64)
+        FOR_EACH_FLOAT(CASE)
 #undef CASE
-            default : return;
+    default:
+        return;
     }
 }
 

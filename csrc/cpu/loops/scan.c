@@ -12,8 +12,6 @@
      : (tile)->dtype == INT32   ? WITH_WRITES(function, INT32, tile)                               \
                                 : WITH_WRITES(function, INT64, tile))
 
-INLINE int64_t result_size(DType dtype) { return is_float(dtype) ? dtype_size(dtype) : 8; }
-
 // Uses one field. As plain bits, a float would cross between register files at every step.
 typedef struct {
     double real;

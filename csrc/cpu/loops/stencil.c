@@ -108,7 +108,7 @@ static void weigh(const Lines *given, const Taps *given_taps) {
             weigh_vectors(SUMS, &lines, &taps, out + i * size, in + i);
         }
         // What is left overlaps what is done.
-        if (i && lines.count - i > 2 * LANES) {
+        if (i && lines.count - i > INT64_C(2) * LANES) {
             i = lines.count - chunk;
             weigh_vectors(SUMS, &lines, &taps, out + i * size, in + i);
             continue;
