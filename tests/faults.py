@@ -37,6 +37,9 @@ class Trial:
             simtops.Segments(ids=self.ids)
         self.result = self.function(*self.args, **self.keywords)
 
+    def reference_counts(self):
+        return [sys.getrefcount(x) for x in self.args if not isinstance(x, int)]
+
     def check(self):
         assert_same([simtops.to_numpy(part) for part in parts(self.result)], self.expected)
 
@@ -101,7 +104,7 @@ def fail_each_python_allocation(name, device):
         make().run()
         for n in itertools.count():
             trial = make()
-            run, counts = trial.run, [sys.getrefcount(x) for x in trial.args]
+            run, counts = trial.run, trial.reference_counts()
             try:
                 set_nomemory(n, 0)
                 try:
@@ -114,7 +117,7 @@ def fail_each_python_allocation(name, device):
                 trial.check()
                 break
             simtops.release_memory()
-            assert [sys.getrefcount(x) for x in trial.args] == counts, f"allocation {n} leaks"
+            assert trial.reference_counts() == counts, f"allocation {n} leaks"
     return failures
 
 

@@ -59,6 +59,7 @@ def test_each_python_allocation_may_fail(python, device, name):
     assert failures(python, f"fail_each_python_allocation({name!r}, {device!r})", **variables)
 
 
+@pytest.mark.unsanitized  # It forks hundreds of times, which sanitizers make slow.
 @every_family
 def test_each_driver_call_may_fail(python, emulator, gpu_variables, name):
     assert failures(python, f"fail_each_driver_call({name!r})", **gpu_variables) > 50

@@ -1,6 +1,7 @@
 // Preloaded, this fails the extension's own calls to malloc from a chosen one on, and counts the
 // blocks that the extension holds. For a process with one thread.
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdlib.h>
 
@@ -34,10 +35,14 @@ void *malloc(size_t size) {
 
 void free(void *ptr) {
     static void (*next)(void *);
-    if (!next)
+    static volatile bool looking; // dlsym may itself call free
+    if (!next && !looking) {
+        looking = true;
         *(void **)&next = dlsym(RTLD_NEXT, "free");
+    }
     for (int k = 0; k < live_blocks; k++)
         if (blocks[k] == ptr)
             blocks[k] = blocks[--live_blocks];
-    next(ptr);
+    if (next)
+        next(ptr);
 }
