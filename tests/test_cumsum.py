@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 from numpy import inf, nan
 
+import simtops
+
 from . import reference
 from .arrays import (
     COMPLEX,
@@ -11,8 +13,10 @@ from .arrays import (
     LENGTHS,
     REALS,
     assert_same,
+    assert_same_bits,
     awkward,
     operands,
+    order_sensitive,
     output_for,
     pick,
     random_axis,
@@ -88,9 +92,75 @@ def test_dtype_converts_the_elements_first(backend, source, dtype):
 
 
 @per_device
+@pytest.mark.parametrize("columns", [1, 2, 5, 40])
+def test_positive_terms_never_lower_a_sum_and_zeros_repeat_it(backend, rng, columns):
+    shape = (backend.large // columns, columns)
+    x = np.abs(order_sensitive(rng, shape, "f8")) * (rng.random(shape) < 0.5)
+    for lines in (x, np.asfortranarray(x)):
+        rises = np.diff(backend.cumsum(lines, 0), axis=0)
+        assert (rises >= 0).all() and not rises[x[1:] == 0].any()
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("shape", [(70, 5), (70, 30), (3, 5000)], ids=str)
+def test_every_nan_has_the_same_bits(backend, rng, dtype, shape):
+    x = sprinkle(rng, np.ones(shape, dtype), [-nan, nan, inf, -inf], 0.05)
+    for axis in (0, 1):
+        result = backend.cumsum(x, axis)
+        nans = result[result != result]
+        assert_same_bits(nans, np.full(len(nans), nan, dtype))
+
+
+@pytest.mark.parametrize("shape", [(2_500_000,), (700_000, 3)], ids=str)
+def test_threads_carry_sums_from_wave_to_wave(rng, shape):
+    x = order_sensitive(rng, shape, "f8")
+    simtops.set_num_threads(1)
+    expected = simtops.cumsum(x, 0)
+    simtops.set_num_threads(2)
+    assert_same_bits(simtops.cumsum(x, 0, out=x), expected)
+
+
+@per_device
+def test_the_layout_of_out_changes_no_bit(backend, cases):
+    for rng in cases:
+        x = awkward(rng, order_sensitive(rng, random_shape(rng, (2, 3), 30_000), "f8"))
+        axis, dtype = random_axis(rng, x.ndim), pick(rng, [None, "f4"])
+        expected = backend.cumsum(x, axis, dtype=dtype)
+        out = output_for(rng, expected)
+        assert_same_bits(backend.cumsum(x, axis, dtype=dtype, out=out), expected)
+
+
+@per_device
+@pytest.mark.parametrize("axis", [None, 0])
+@pytest.mark.parametrize(
+    ("source", "dtype", "written"),
+    [
+        ("f4", None, "f8"),
+        ("f8", None, "f4"),
+        ("i4", None, "i2"),
+        ("i2", None, "f8"),
+        ("f4", None, "c16"),
+        ("c8", None, "c16"),
+        ("i4", "i1", "i8"),
+        ("f8", "c8", "c8"),
+    ],
+)
+def test_out_of_another_dtype(backend, rng, axis, source, dtype, written):
+    x = (small_numbers(rng, (9, 40), source) * 9).T
+    expected = np.cumsum(x, axis, dtype).astype(written)
+    assert_same(backend.cumsum(x, axis, dtype=dtype, out=np.empty_like(expected)), expected)
+
+
+def test_a_numpy_result_keeps_the_order_of_the_axes_in_memory():
+    x = np.ones((3, 4, 5)).transpose(2, 0, 1)
+    assert simtops.cumsum(x, 1).strides == x.strides
+
+
+@per_device
 def test_edges(backend):
     assert_same(backend.cumsum([1, 2, 4]), [1, 3, 7])
     assert_same(backend.cumsum(np.array(5)), [5])
+    assert_same_bits(backend.cumsum(np.full(5000, -0.0)), np.full(5000, -0.0))
     assert_same(backend.cumsum(np.zeros((2, 0)), 1, include_initial=True), np.zeros((2, 1)))
     assert_same(backend.cumsum(np.array([2, inf, 3, -inf, 1])), [2, inf, inf, nan, nan])
 

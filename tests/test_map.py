@@ -13,11 +13,13 @@ from .arrays import (
     FLOATS,
     REALS,
     assert_same,
+    assert_same_bits,
     awkward,
     output_for,
     pick,
     random_bits,
     random_shape,
+    shifted,
     small_numbers,
 )
 from .backends import per_device
@@ -74,6 +76,38 @@ def test_python_scalars_are_weak_and_numpy_scalars_strong(backend, rng, name):
 def test_special_values_against_each_other(backend, name, dtype):
     x = np.array([nan, inf, -inf, 0, 1, -2, 60000, 2.0**-24, 2.0**-130], dtype)
     assert_same(getattr(backend, name)(x[:, None], x), numpy_answer(name, x[:, None], x))
+
+
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("count", [1, 40])
+def test_zeros_are_ordered_and_nans_alike(backend, dtype, count):
+    a, b = np.tile(np.array([[0.0, -0.0, -nan], [-0.0, 0.0, 1]], dtype), count)
+    for name, zero in [("minimum", -0.0), ("maximum", 0.0), ("add", 0.0), ("multiply", -0.0)]:
+        expected = np.array([zero, zero, nan] * count, dtype)
+        assert_same_bits(getattr(backend, name)(a, b), expected)
+
+
+@pytest.mark.parametrize("offset", [0, 1, 4])
+def test_results_too_large_for_the_cache(rng, offset):
+    a = rng.random((1100, 4099), "f4")
+    for b in (a, a[0], a[:, :1]):
+        assert_same(simtops.add(a, b, out=shifted(a, offset)), a + b)
+
+
+@pytest.mark.parametrize("backend", ["cpu"], indirect=True)
+def test_layouts_over_many_tiles(backend, cases):
+    for rng in cases:
+        shape = random_shape(rng, (2, 5), 300_000)
+        shapes = shape, [pick(rng, [n, n, 1]) for n in shape]
+        a, b = (awkward(rng, random_bits(rng, own, pick(rng, NUMPY_REALS))) for own in shapes)
+        expected = numpy_answer("add", a, b)
+        assert_same(backend.add(b, a, out=pick(rng, [None, output_for(rng, expected)])), expected)
+
+
+def test_a_numpy_result_keeps_the_order_of_the_axes_in_memory():
+    x = np.ones((3, 4, 5)).transpose(2, 0, 1)
+    assert simtops.add(x, 1).strides == simtops.add(x[0], x).strides == x.strides
+    assert simtops.add(x.copy(), x).flags.c_contiguous
 
 
 @pytest.mark.parametrize("columns", [1, 3, 317])

@@ -93,6 +93,8 @@ INLINE uint64_t combine(Operator op, DType dtype, uint64_t a, uint64_t b) {
         return combine_integers(op == OP_SUM ? OP_OR : op, UINT8, (uint8_t)a != 0, (uint8_t)b != 0);
     if (dtype == FLOAT64)
         return combine_doubles(op, as_double(a), as_double(b));
+    if (dtype == FLOAT32 && is_extreme(op)) // canonical already
+        return float_bits(combine_floats(op, to_float(dtype, a), to_float(dtype, b)));
     if (is_float(dtype))
         return from_float(dtype, combine_floats(op, to_float(dtype, a), to_float(dtype, b)));
     return combine_integers(op, dtype, a, b);

@@ -8,7 +8,7 @@
 #include "cpu/tiling.h"
 #include "plan/map.h"
 
-enum { BUFFER_BYTES = 16 * 1024, UNSTAGED_TILE_BYTES = 64 * 1024 };
+enum { BUFFER_BYTES = 16 * 1024, UNSTAGED_TILE_BYTES = 64 * 1024, PLAIN_UNIT = 64 };
 
 typedef struct {
     const MapPlan *plan;
@@ -81,17 +81,21 @@ static void map_tiles(void *context, Block block) {
     }
 }
 
+static bool suits_loop(const MapPlan *plan, int array, Axis items) {
+    Format format = plan->formats[array];
+    int64_t stride = items.stride.of[array];
+    return is_packed(run_at(NULL, stride ? stride : format.size, format), plan->dtype);
+}
+
 static bool needs_staging(const Job *job, int array) {
-    const MapPlan *plan = job->plan;
     const Axis *axes = job->tiling.axes;
-    Run run = run_at(NULL, axes[ITEMS].stride.of[array], plan->formats[array]);
-    if (run.stride == 0 && (!job->flat || plan->loop.count == 1))
-        run.stride = run.format.size;
-    for (int d = SLABS; job->flat && d < ITEMS; d++)
-        if (axes[d].size > 1 &&
-            axes[d].stride.of[array] != axes[d + 1].stride.of[array] * axes[d + 1].size)
+    int64_t packed_stride = dtype_size(job->plan->dtype);
+    for (int d = ITEMS; job->flat && d >= SLABS; d--) {
+        if (axes[d].size > 1 && axes[d].stride.of[array] != packed_stride)
             return true;
-    return !is_packed(run, plan->dtype);
+        packed_stride *= axes[d].size;
+    }
+    return !suits_loop(job->plan, array, axes[ITEMS]);
 }
 
 // The axis that an input is read along, if that is not the one that the output is written along.
@@ -119,7 +123,10 @@ static void cut_tiles(Job *job) {
             wanted[d] = size <= 4 ? 2 * CROSSING : CROSSING;
         axes[d] = axis >= 0 ? loop_remove(outer, axis) : (Axis){.size = 1};
     }
-    job->flat = axes[ITEMS].size * size < MAP_VECTOR && axes[LINES].size > 1;
+    // A row that every line repeats is staged only once, so it pays to flatten longer lines.
+    bool repeats = plan->loop.count * size > 4 * BUFFER_BYTES && plan->loop.rank == 2 &&
+                   !(axes[LINES].stride.of[IN] && axes[LINES].stride.of[AUX]);
+    job->flat = axes[ITEMS].size * size < (repeats ? 16 : 1) * MAP_VECTOR && axes[LINES].size > 1;
     int64_t room = UNSTAGED_TILE_BYTES;
     for (int k = 0; k < LOOP_ARRAYS; k++) {
         job->staged[k] = needs_staging(job, k);
@@ -128,16 +135,40 @@ static void cut_tiles(Job *job) {
     tiling_cut(&job->tiling, room / size, wanted);
 }
 
+static bool streams(const MapPlan *plan) {
+    bool in_place = plan->data[OUT] == plan->data[IN] || plan->data[OUT] == plan->data[AUX];
+    return plan->loop.count * plan->formats[OUT].size >= STREAM_FROM_BYTES && !in_place;
+}
+
+// The commonest case needs no tiles, which keeps a small call cheap.
+static bool is_one_plain_line(const MapPlan *plan) {
+    bool plain = plan->loop.rank == 1;
+    for (int k = 0; k < LOOP_ARRAYS; k++)
+        plain &= suits_loop(plan, k, plan->loop.axes[0]);
+    return plain;
+}
+
+static void map_plain_line(void *context, Block block) {
+    const MapPlan *plan = context;
+    int64_t first = block.begin * PLAIN_UNIT;
+    MapLines line = {.lines.size = 1, .items = plan->loop.axes[0], .stream = streams(plan)};
+    line.items.size = least(block.end * PLAIN_UNIT, line.items.size) - first;
+    for (int k = 0; k < LOOP_ARRAYS; k++)
+        line.data[k] = plan->data[k] + first * line.items.stride.of[k];
+    LOOPS(map_loops)->map(plan->op, plan->dtype, &line);
+}
+
 Status cpu_map(Call *call, const MapPlan *plan) {
     const int64_t shortest_streamed_line = 2 * KIB;
+    Work work = map_work(plan);
+    work.units = ceil_div(plan->loop.count, PLAIN_UNIT);
+    if (is_one_plain_line(plan))
+        return cpu_run(call, work, map_plain_line, (void *)plan);
     Job job;
     job.plan = plan;
     cut_tiles(&job);
-    int64_t size = dtype_size(plan->dtype);
-    bool in_place = plan->data[OUT] == plan->data[IN] || plan->data[OUT] == plan->data[AUX];
-    job.stream = plan->loop.count * size >= STREAM_FROM_BYTES && !job.staged[OUT] && !in_place &&
-                 (job.flat || job.tiling.spans[ITEMS] * size >= shortest_streamed_line);
-    Work work = map_work(plan);
+    job.stream = streams(plan) && !job.staged[OUT] &&
+                 (job.flat || job.tiling.spans[ITEMS] * work.width >= shortest_streamed_line);
     work.units = job.tiling.count;
     return cpu_run(call, work, map_tiles, &job);
 }

@@ -18,19 +18,28 @@ enum { TILE = 4096, BUNDLE = 1024, FEWEST_COLUMNS = 8 };
 typedef struct {
     const ScanPlan *plan;
     DType term_dtype, result_dtype; // as the loops take and give them
-    ScanLoop *loop, *settle;
+    ScanLoop *loop;
     bool stages_in, stages_out;
     Tiling bundles;
     int64_t tile_steps, lines_a_bundle;
-    // When threads share pieces: which ones, and a sum for each of their lines.
-    int64_t first_piece, pieces;
-    uint64_t *sums;
-    bool writing;
+    int64_t pieces;
 } Job;
+
+// Some pieces of every bundle, dealt into a share for each thread. The pieces before the last
+// share are totalled first, which gives every share its offsets.
+typedef struct {
+    const Job *job;
+    int64_t first, pieces, shares, totalled;
+    uint64_t *sums; // for each bundle, each totalled piece and one more, and each line
+} Wave;
 
 typedef struct {
     alignas(CACHE_LINE) char bytes[TILE * sizeof(uint64_t)];
 } Buffer;
+
+typedef struct {
+    alignas(CACHE_LINE) uint64_t of[BUNDLE];
+} Sums;
 
 static void scan_tile(const Job *job, Tile tile, bool writes, uint64_t *running,
                       const uint64_t *offsets) {
@@ -54,8 +63,6 @@ static void scan_tile(const Job *job, Tile tile, bool writes, uint64_t *running,
         sums.out = results.bytes;
     }
     job->loop(&sums);
-    if (writes && is_float(job->result_dtype))
-        job->settle(&sums);
     if (writes && job->stages_out)
         tile_unstage(&tile, out, plan->out_format, results.bytes, job->result_dtype);
 }
@@ -80,63 +87,109 @@ static void scan_piece(const Job *job, Tile bundle, int64_t piece, bool writes, 
     }
 }
 
-// Moves `offsets` past a piece, and leaves their old values in place of its totals.
-static void pass_piece(const Job *job, uint64_t *offsets, uint64_t *totals) {
-    for (int64_t i = 0; i < job->lines_a_bundle; i++) {
-        uint64_t before = offsets[i];
-        offsets[i] = add_sums(job->term_dtype, before, totals[i]);
-        totals[i] = before;
+static void add_totals(const Job *job, uint64_t *to, const uint64_t *offsets,
+                       const uint64_t *totals) {
+    for (int64_t i = 0, count = job->lines_a_bundle; i < count; i++)
+        to[i] = add_sums(job->term_dtype, offsets[i], totals[i]);
+}
+
+// Moves `offsets` past the pieces too, unless the lines end there.
+static void write_pieces(const Job *job, Tile bundle, int64_t begin, int64_t end,
+                         uint64_t *offsets) {
+    Sums running;
+    for (int64_t piece = begin; piece < end; piece++) {
+        scan_piece(job, bundle, piece, true, running.of, offsets);
+        if (piece + 1 < job->pieces)
+            add_totals(job, offsets, offsets, running.of);
     }
 }
 
-static void scan_bundles(void *context, Block block) {
+static void write_bundles(void *context, Block block) {
     const Job *job = context;
-    alignas(CACHE_LINE) uint64_t running[BUNDLE];
-    alignas(CACHE_LINE) uint64_t offsets[BUNDLE];
+    bool whole = job->loop == LOOPS(scan_loops)->scattered &&
+                 job->plan->line.size <= least(job->tile_steps, PIECE);
+    Sums offsets;
     for (int64_t number = block.begin; number < block.end; number++) {
         Tile bundle = tile_at(&job->bundles, number);
-        clear_sums(job, offsets);
-        for (int64_t piece = 0; piece < job->pieces; piece++) {
-            if (piece)
-                pass_piece(job, offsets, running);
-            scan_piece(job, bundle, piece, true, running, offsets);
+        if (whole) {
+            scan_tile(job, bundle, true, NULL, NULL);
+        } else {
+            clear_sums(job, offsets.of);
+            write_pieces(job, bundle, 0, job->pieces, offsets.of);
         }
     }
 }
 
-static void scan_shared_pieces(void *context, Block block) {
-    const Job *job = context;
-    alignas(CACHE_LINE) uint64_t running[BUNDLE];
+static uint64_t *sums_at(const Wave *wave, int64_t bundle, int64_t piece) {
+    const Job *job = wave->job;
+    return wave->sums + (piece * job->bundles.count + bundle) * job->lines_a_bundle;
+}
+
+static void copy_sums(const Job *job, uint64_t *to, const uint64_t *from) {
+    memmove(to, from, (size_t)job->lines_a_bundle * sizeof *to);
+}
+
+// Threads work on private sums, since neighbours in the wave's table share cache lines.
+static void total_pieces(void *context, Block block) {
+    const Wave *wave = context;
+    const Job *job = wave->job;
+    Sums totals;
     for (int64_t unit = block.begin; unit < block.end; unit++) {
-        uint64_t *sums = job->sums + unit * job->lines_a_bundle;
-        scan_piece(job, tile_at(&job->bundles, unit / job->pieces),
-                   job->first_piece + unit % job->pieces, job->writing, running,
-                   job->writing ? sums : running);
-        memcpy(sums, running, (size_t)job->lines_a_bundle * sizeof running[0]);
+        int64_t bundle = unit / wave->totalled;
+        int64_t piece = unit % wave->totalled;
+        scan_piece(job, tile_at(&job->bundles, bundle), wave->first + piece, false, totals.of,
+                   totals.of);
+        copy_sums(job, sums_at(wave, bundle, piece + 1), totals.of);
     }
 }
 
-// Goes in waves of pieces, so that the second reading finds them in the cache.
-static Status share_pieces(Call *call, Job *job, Work work, int64_t blocks) {
-    const int64_t wave_bytes_a_core = 2 * MIB;
-    int64_t pieces = job->pieces;
+static void write_shares(void *context, Block block) {
+    const Wave *wave = context;
+    const Job *job = wave->job;
+    Sums offsets;
+    for (int64_t unit = block.begin; unit < block.end; unit++) {
+        int64_t bundle = unit / wave->shares;
+        int64_t begin = share_start(wave->pieces, wave->shares, unit % wave->shares);
+        int64_t end = share_start(wave->pieces, wave->shares, unit % wave->shares + 1);
+        copy_sums(job, offsets.of, sums_at(wave, bundle, begin));
+        write_pieces(job, tile_at(&job->bundles, bundle), wave->first + begin, wave->first + end,
+                     offsets.of);
+        copy_sums(job, sums_at(wave, bundle, begin), offsets.of);
+    }
+}
+
+// Expects the offsets of the wave's first piece, and leaves those of the next wave's there.
+static void run_wave(Call *call, Wave *wave, Work work, int64_t threads) {
+    const Job *job = wave->job;
     int64_t bundles = job->bundles.count;
-    int64_t lines = job->lines_a_bundle;
-    int64_t wave = call->cores * wave_bytes_a_core / (work.bytes / pieces);
-    wave = ceil_div(pieces, ceil_div(pieces, greatest(wave, blocks)));
-    TRY(call_scratch(call, (wave + 1) * bundles * lines, sizeof(uint64_t), &job->sums));
-    uint64_t *offsets = job->sums + wave * bundles * lines;
+    wave->shares = least(threads, wave->pieces);
+    wave->totalled = share_start(wave->pieces, wave->shares, wave->shares - 1);
+    work.units = bundles * wave->totalled;
+    cpu_run_blocks(call, work, threads, total_pieces, wave);
+    for (int64_t piece = 0; piece < wave->totalled; piece++)
+        for (int64_t bundle = 0; bundle < bundles; bundle++) {
+            uint64_t *next = sums_at(wave, bundle, piece + 1);
+            add_totals(job, next, sums_at(wave, bundle, piece), next);
+        }
+    work.units = bundles * wave->shares;
+    cpu_run_blocks(call, work, threads, write_shares, wave);
     for (int64_t bundle = 0; bundle < bundles; bundle++)
-        clear_sums(job, offsets + bundle * lines);
-    for (; job->first_piece < pieces; job->first_piece += wave) {
-        job->pieces = least(wave, pieces - job->first_piece);
-        work.units = bundles * job->pieces;
-        job->writing = false;
-        cpu_run_blocks(call, work, blocks, scan_shared_pieces, job);
-        for (int64_t unit = 0; unit < work.units; unit++)
-            pass_piece(job, offsets + unit / job->pieces * lines, job->sums + unit * lines);
-        job->writing = true;
-        cpu_run_blocks(call, work, blocks, scan_shared_pieces, job);
+        copy_sums(job, sums_at(wave, bundle, 0), sums_at(wave, bundle, wave->totalled));
+}
+
+// Waves are small enough for the second reading to find them in the last-level cache.
+static Status share_pieces(Call *call, const Job *job, Work work, int64_t threads) {
+    const int64_t wave_bytes_a_thread = 8 * MIB;
+    int64_t most = threads * greatest(wave_bytes_a_thread / (work.bytes / job->pieces), 1);
+    most = ceil_div(job->pieces, ceil_div(job->pieces, most));
+    Wave wave = {.job = job};
+    TRY(call_scratch(call, most * job->bundles.count * job->lines_a_bundle, sizeof(uint64_t),
+                     &wave.sums));
+    for (int64_t bundle = 0; bundle < job->bundles.count; bundle++)
+        clear_sums(job, sums_at(&wave, bundle, 0));
+    for (; wave.first < job->pieces; wave.first += most) {
+        wave.pieces = least(most, job->pieces - wave.first);
+        run_wave(call, &wave, work, threads);
     }
     return OK;
 }
@@ -158,7 +211,6 @@ static void choose_loop(Job *job) {
     const ScanLoops *loops = LOOPS(scan_loops);
     Axis finest = plan->along_rows ? plan->line : *innermost(&plan->batch);
     job->loop = plan->along_rows ? loops->rows : loops->columns;
-    job->settle = loops->settle;
     if (finest.size < (plan->along_rows ? SHORTEST_ROW : FEWEST_COLUMNS)) {
         job->loop = loops->scattered;
         finest.stride = (Offsets){{plan->out_format.size, plan->in_format.size}};
@@ -190,10 +242,21 @@ static void cut_bundles(Job *job, int64_t strip) {
     tiling->tiles[LINES] = 1;
 }
 
+// Shares the columns evenly among threads, unless the strips would be so narrow that each core's
+// prefetcher keeps taking lines from its neighbour.
+static int64_t strip_for(const ScanPlan *plan, int64_t threads) {
+    const int64_t narrowest_bytes = 2 * KIB;
+    if (threads == 1)
+        return BUNDLE;
+    int64_t lines = plan->batch.count;
+    int64_t strips = threads * ceil_div(lines, threads * BUNDLE);
+    strips = clamp(lines * plan->out_format.size / narrowest_bytes, 1, strips);
+    return least(round_up(ceil_div(lines, strips), 64), BUNDLE);
+}
+
 Status cpu_scan(Call *call, const ScanPlan *plan) {
     Job job;
     job.plan = plan;
-    job.first_piece = 0;
     job.pieces = ceil_div(plan->line.size, PIECE);
     choose_types(&job);
     choose_loop(&job);
@@ -201,17 +264,13 @@ Status cpu_scan(Call *call, const ScanPlan *plan) {
     work.units = plan->batch.count * job.pieces;
     Launch launch;
     TRY(call_launch(call, work, &launch));
-    // Narrow strips of columns read memory poorly, so they come second to sharing pieces.
     int64_t threads = least(launch.blocks, call->cores);
-    int64_t strips = threads * ceil_div(plan->batch.count, threads * BUNDLE);
-    int64_t narrowest = job.pieces > threads ? 256 : 32;
-    int64_t strip = round_up(ceil_div(plan->batch.count, strips), 64);
-    cut_bundles(&job, threads > 1 ? clamp(strip, narrowest, BUNDLE) : BUNDLE);
-    // Sharing pieces costs about half as much again.
+    cut_bundles(&job, plan->along_rows ? BUNDLE : strip_for(plan, threads));
+    // Sharing pieces costs up to half as much again.
     int64_t bundles = job.bundles.count;
     if (job.pieces > 1 && 2 * round_up(bundles, threads) > 3 * bundles)
-        return share_pieces(call, &job, work, launch.blocks);
+        return share_pieces(call, &job, work, threads);
     work.units = bundles;
-    cpu_run_blocks(call, work, launch.blocks, scan_bundles, &job);
+    cpu_run_blocks(call, work, launch.blocks, write_bundles, &job);
     return OK;
 }

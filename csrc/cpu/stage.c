@@ -26,11 +26,12 @@ static void cast_run(Run to, Run from, int64_t count) {
     }
     const ConvertLoops *loops = LOOPS(convert_loops);
     DType dtype = to.format.dtype;
-    DType via = dtype == FLOAT64 ? FLOAT64 : widest(from.format.dtype);
+    // float64 holds small integers exactly, and narrows to the other floats in vectors.
+    DType via = is_float(dtype) && from.format.size < 8 ? FLOAT64 : widest(from.format.dtype);
     bool direct = is_packed(to, dtype);
     char *target = direct ? to.data : source == packed.bytes ? wide.bytes : packed.bytes;
-    if (via == dtype) {
-        loops->widen(target, via, source, from.format.dtype, count);
+    if (widens_to(dtype, from.format.dtype)) {
+        loops->widen(target, dtype, source, from.format.dtype, count);
     } else if (via == from.format.dtype) {
         loops->narrow(target, dtype, source, via, count);
     } else {

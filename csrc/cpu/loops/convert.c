@@ -2,28 +2,89 @@
 
 #include "cpu/loops/vector.h"
 
+// Before AVX-512 no vector instruction converts 64-bit integers. Each half goes into the fraction
+// of a power of two instead, and only the sum of the two rounds.
+INLINE double vector_to_double(DType from, uint64_t bits) {
+    if (!is_integer(from) || from < UINT32)
+        return to_double(from, bits);
+    uint64_t bias = from == INT64 ? UINT64_C(1) << 63 : 0;
+    double high =
+        as_double((bits ^ bias) >> 32 | double_bits(0x1p84)) - (0x1p84 + (double)bias + 0x1p52);
+    return high + as_double((uint32_t)bits | double_bits(0x1p52));
+}
+
+INLINE float short_to_float(DType from, uint64_t bits) {
+    return is_float(from) ? as_float(canonical_float(to_float(from, bits)))
+                          : (float)(int32_t)to_integer(from, bits);
+}
+
+// These two convert as many whole vectors of float16 as the hardware can, and return that count.
+INLINE int64_t widen_halves(DType to, void *out, const void *in, int64_t count) {
+    int64_t i = 0;
+#ifdef __F16C__
+    for (; i + 8 <= count; i += 8) {
+        __m256 floats =
+            _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)((const char *)in + 2 * i)));
+#pragma omp simd
+        for (int k = 0; k < 8; k++)
+            store_bits(dtype_size(to), out, i + k,
+                       to == FLOAT64 ? double_bits(floats[k]) : canonical_float(floats[k]));
+    }
+#endif
+    return i;
+}
+
+INLINE int64_t narrow_to_halves(void *out, const void *in, int64_t count) {
+    int64_t i = 0;
+#ifdef __F16C__
+    for (; i + 8 <= count; i += 8) {
+        __m256 floats;
+#pragma omp simd
+        for (int k = 0; k < 8; k++)
+            floats[k] = narrow_without_rounding(as_double(load_bits(8, in, i + k)));
+        _mm_storeu_si128((__m128i *)((char *)out + 2 * i),
+                         _mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
+    }
+#endif
+    return i;
+}
+
 INLINE void widen_all(DType to, DType from, void *restrict out, const void *restrict in,
                       int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = from == FLOAT16 ? widen_halves(to, out, in, count) : 0; i < count; i++) {
         uint64_t bits = load_bits(dtype_size(from), in, i);
-        store_bits(8, out, i,
-                   to == FLOAT64 ? double_bits(to_double(from, bits))
-                                 : (uint64_t)to_integer(from, bits));
+        store_bits(dtype_size(to), out, i,
+                   to == FLOAT64   ? double_bits(vector_to_double(from, bits))
+                   : to == FLOAT32 ? float_bits(short_to_float(from, bits))
+                                   : (uint64_t)to_integer(from, bits));
     }
 }
 
 INLINE void narrow_all(DType to, DType from, void *restrict out, const void *restrict in,
                        int64_t count) {
-    for (int64_t i = 0; i < count; i++)
+    int64_t done = to == FLOAT16 && from == FLOAT64 ? narrow_to_halves(out, in, count) : 0;
+    for (int64_t i = done; i < count; i++)
         store_bits(dtype_size(to), out, i, cast_bits(to, from, load_bits(8, in, i)));
+}
+
+INLINE void widen_from(DType from, void *out, DType to, const void *in, int64_t count) {
+    if (to == FLOAT32 && widens_to(FLOAT32, from))
+        widen_all(FLOAT32, from, out, in, count);
+    else if (to == FLOAT64 || is_float(from))
+        widen_all(FLOAT64, from, out, in, count);
+    else if (dtype_size(to) == 2 && widens_to(INT16, from))
+        widen_all(INT16, from, out, in, count);
+    else if (dtype_size(to) == 4 && widens_to(INT32, from))
+        widen_all(INT32, from, out, in, count);
+    else
+        widen_all(INT64, from, out, in, count);
 }
 
 static void widen(void *out, DType to, const void *in, DType from, int64_t count) {
     switch (from) {
 #define CASE(FROM)                                                                                 \
     case FROM:                                                                                     \
-        is_float(FROM) || to == FLOAT64 ? widen_all(FLOAT64, FROM, out, in, count)                 \
-                                        : widen_all(INT64, FROM, out, in, count);                  \
+        widen_from(FROM, out, to, in, count);                                                      \
         return;
         FOR_EACH_REAL(CASE)
 #undef CASE

@@ -4,8 +4,13 @@
 #include "core/index.h"
 #include "cpu/isa.h"
 
+INLINE bool widens_to(DType to, DType from) {
+    bool wider = dtype_size(to) > dtype_size(from);
+    return to == FLOAT64 || (wider && (to == FLOAT32 || (is_integer(to) && !is_float(from))));
+}
+
 typedef struct {
-    // `to` is FLOAT64 or widest(from).
+    // For the pairs that widens_to accepts.
     void (*widen)(void *out, DType to, const void *in, DType from, int64_t count);
     // `from` is a 64-bit type.
     void (*narrow)(void *out, DType to, const void *in, DType from, int64_t count);

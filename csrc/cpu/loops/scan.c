@@ -3,6 +3,8 @@
 #include "core/scan.h"
 #include "cpu/loops/vector.h"
 
+enum { PREFETCH_BYTES = 1024 };
+
 // Calls function(dtype, writes, tile) with the first two as constants.
 #define WITH_WRITES(function, dtype, tile)                                                         \
     ((tile)->out ? function(dtype, true, *(tile)) : function(dtype, false, *(tile)))
@@ -40,6 +42,15 @@ INLINE void store_result(DType dtype, char *out, int64_t i, Sum offset, Sum runn
         store_real(dtype, out, i, offset.real + running.real);
     else
         store_bits(8, out, i, offset.whole + running.whole);
+}
+
+INLINE void settle_run(DType dtype, char *out, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t bits = load_bits(dtype_size(dtype), out, i);
+        store_bits(dtype_size(dtype), out, i,
+                   dtype == FLOAT32 ? canonical_float(as_float((uint32_t)bits))
+                                    : canonical_double(as_double(bits)));
+    }
 }
 
 // Four lanes on every instruction set, which fixes the order of the additions.
@@ -88,6 +99,8 @@ INLINE double scan_groups(DType dtype, char *out, const char *in, int64_t count,
     for (int64_t i = 0; i < count; i += SCAN_GROUP) {
         Quad low = running + next_low;
         Quad high = next_high + last_lane(next_low);
+        prefetch(in, i * dtype_size(dtype) + PREFETCH_BYTES);
+        prefetch(out, i * dtype_size(dtype) + PREFETCH_BYTES);
         int64_t ahead = least(i + SCAN_GROUP, count - SCAN_GROUP);
         next_low = scan_quad(load_quad(dtype, in, ahead));
         next_high = scan_quad(load_quad(dtype, in, ahead + 4));
@@ -101,6 +114,7 @@ INLINE double scan_groups(DType dtype, char *out, const char *in, int64_t count,
 // What scan_groups returns, to the bit.
 INLINE double sum_groups(DType dtype, const char *in, int64_t count, double running) {
     for (int64_t i = 0; i < count; i += SCAN_GROUP) {
+        prefetch(in, i * dtype_size(dtype) + PREFETCH_BYTES);
         Quad low = load_quad(dtype, in, i);
         Quad high = load_quad(dtype, in, i + 4);
         Quad pairs =
@@ -187,101 +201,157 @@ INLINE Quad gather_quad(DType dtype, const char *in, Lanes lanes) {
     return dtype == FLOAT32 ? widen_quad(floats) : quad;
 }
 
-INLINE void scatter_quad(DType dtype, char *out, Lanes lanes, Quad quad) {
+INLINE FloatQuad narrow_quad(Quad quad) {
     FloatQuad floats = __builtin_convertvector(quad, FloatQuad);
+#pragma omp simd
+    for (int k = 0; k < 4; k++)
+        store_bits(4, &floats, k, canonical_float(floats[k]));
+    return floats;
+}
+
+INLINE void scatter_quad(DType dtype, char *out, Lanes lanes, Quad quad) {
+    FloatQuad floats = narrow_quad(quad);
+    QuadBits nans = quad != quad;
+    QuadBits bits = ((QuadBits)quad & ~nans) | (nans & (int64_t)canonical_double(NAN));
 #pragma GCC unroll 4
     for (int k = 0; k < 4; k++)
         store_bits(dtype_size(dtype), out + lane_at(lanes, k).of[OUT], 0,
-                   dtype == FLOAT32 ? float_bits(floats[k]) : double_bits(quad[k]));
+                   dtype == FLOAT32 ? float_bits(floats[k]) : (uint64_t)bits[k]);
+}
+
+INLINE void transpose_quads(FloatQuad rows[4]) {
+    typedef int32_t Lane __attribute__((vector_size(16)));
+    FloatQuad low[2];
+    FloatQuad high[2];
+    for (int k = 0; k < 2; k++) {
+        low[k] = SHUFFLE(Lane, rows[2 * k], rows[2 * k + 1], 0, 4, 1, 5);
+        high[k] = SHUFFLE(Lane, rows[2 * k], rows[2 * k + 1], 2, 6, 3, 7);
+    }
+    rows[0] = SHUFFLE(Lane, low[0], low[1], 0, 1, 4, 5);
+    rows[1] = SHUFFLE(Lane, low[0], low[1], 2, 3, 6, 7);
+    rows[2] = SHUFFLE(Lane, high[0], high[1], 0, 1, 4, 5);
+    rows[3] = SHUFFLE(Lane, high[0], high[1], 2, 3, 6, 7);
+}
+
+// Four steps of four contiguous rows of float32, in a quarter of the loads and stores.
+INLINE Quad scan_square(ScanTile tile, Lanes lanes, Quad offsets, Quad running) {
+    FloatQuad square[4];
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; k++)
+        memcpy(&square[k], tile.in + lane_at(lanes, k).of[IN], sizeof square[k]);
+    transpose_quads(square);
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; k++) {
+        running += widen_quad(square[k]);
+        square[k] = narrow_quad(offsets + running);
+    }
+    transpose_quads(square);
+#pragma GCC unroll 4
+    for (int k = 0; k < 4; k++)
+        memcpy(tile.out + lane_at(lanes, k).of[OUT], &square[k], sizeof square[k]);
+    return running;
 }
 
 INLINE void scan_lanes(DType dtype, bool writes, ScanTile tile, Axis line, Lanes lanes) {
-    Lanes sums = {{{0}}, {{8, 8}}, 0, lanes.last};
-    char *kept = (char *)(tile.running + lanes.first_sum);
-    Quad running = gather_quad(FLOAT64, kept, sums);
-    Quad offsets = gather_quad(FLOAT64, (const char *)(tile.offsets + lanes.first_sum), sums);
-    for (int64_t i = 0; i < line.size; i++) {
+    Lanes sums = {{{8 * lanes.first_sum, 8 * lanes.first_sum}}, {{8, 8}}, 0, lanes.last};
+    Quad running = spread(-0.0);
+    Quad offsets = running;
+    if (tile.running) {
+        running = gather_quad(FLOAT64, (const char *)tile.running, sums);
+        offsets = gather_quad(FLOAT64, (const char *)tile.offsets, sums);
+    }
+    int64_t i = 0;
+    if (writes && dtype == FLOAT32 && line.stride.of[IN] == 4 && line.stride.of[OUT] == 4)
+        for (; i + 4 <= line.size; i += 4) {
+            running = scan_square(tile, lanes, offsets, running);
+            lanes.at = advance(lanes.at, line.stride, 4);
+        }
+    for (; i < line.size; i++) {
         running += gather_quad(dtype, tile.in, lanes);
         if (writes)
             scatter_quad(dtype, tile.out, lanes, offsets + running);
         lanes.at = advance(lanes.at, line.stride, 1);
     }
-    scatter_quad(FLOAT64, kept, sums, running);
+    if (tile.running)
+        scatter_quad(FLOAT64, (char *)tile.running, sums, running);
 }
 
 // Integers add in one cycle, and gain nothing from going side by side.
-INLINE void scan_strided(DType dtype, bool writes, ScanTile tile, Axis line, Offsets at,
-                         int64_t place) {
-    Sum running = sum_of(tile.running[place]);
-    Sum offset = sum_of(tile.offsets[place]);
-    for (int64_t i = 0; i < line.size; i++, at = advance(at, line.stride, 1)) {
-        running = add_term(dtype, running, tile.in + at.of[IN], 0);
+INLINE uint64_t scan_strided(DType dtype, bool writes, ScanTile tile, Offsets at, uint64_t offset,
+                             uint64_t start) {
+    const Axis line = tile.axes[LINES];
+    Sum running = sum_of(start);
+    for (int64_t i = 0; i < line.size; i++) {
+        running = add_term(dtype, running, tile.in + at.of[IN] + i * line.stride.of[IN], 0);
         if (writes)
-            store_result(dtype, tile.out + at.of[OUT], 0, offset, running);
+            store_result(dtype, tile.out + at.of[OUT] + i * line.stride.of[OUT], 0, sum_of(offset),
+                         running);
     }
-    tile.running[place] = bits_of(dtype, running);
+    return running.whole;
+}
+
+INLINE void scan_across(DType dtype, bool writes, ScanTile tile, Lanes lanes, int64_t count) {
+    const Axis line = tile.axes[LINES];
+    if (is_float(dtype)) {
+        for (; count >= 4; count -= 4, lanes.first_sum += 4) {
+            scan_lanes(dtype, writes, tile, line, lanes);
+            lanes.at = advance(lanes.at, lanes.apart, 4);
+        }
+        lanes.last = count - 1;
+        if (count)
+            scan_lanes(dtype, writes, tile, line, lanes);
+    } else if (tile.running) {
+        for (int64_t k = 0, sum = lanes.first_sum; k < count; k++, sum++)
+            tile.running[sum] = scan_strided(dtype, writes, tile, advance(lanes.at, lanes.apart, k),
+                                             tile.offsets[sum], tile.running[sum]);
+    } else {
+        for (int64_t k = 0; k < count; k++)
+            scan_strided(dtype, writes, tile, advance(lanes.at, lanes.apart, k), 0, 0);
+    }
 }
 
 INLINE void scan_scattered(DType dtype, bool writes, ScanTile tile) {
-    bool across_slabs = tile.axes[SLABS].size > tile.axes[ITEMS].size;
-    const Axis across = tile.axes[across_slabs ? SLABS : ITEMS];
-    const Axis other = tile.axes[across_slabs ? ITEMS : SLABS];
-    const Axis line = tile.axes[LINES];
+    // A private copy, which the compiler knows that no store can change.
+    const Axis axes[TILE_RANK] = {tile.axes[SLABS], tile.axes[LINES], tile.axes[ITEMS]};
+    tile.axes = axes;
+    bool across_slabs = axes[SLABS].size > axes[ITEMS].size;
+    const Axis across = across_slabs ? axes[SLABS] : axes[ITEMS];
+    const Axis other = across_slabs ? axes[ITEMS] : axes[SLABS];
     for (int64_t k = 0; k < other.size; k++) {
         Lanes lanes = {advance((Offsets){{0}}, other.stride, k), across.stride, k * across.size, 3};
-        int64_t left = across.size;
-        for (int count = is_float(dtype) ? 4 : 1; left >= count; left -= count) {
-            if (is_float(dtype))
-                scan_lanes(dtype, writes, tile, line, lanes);
-            else
-                scan_strided(dtype, writes, tile, line, lanes.at, lanes.first_sum);
-            lanes.at = advance(lanes.at, across.stride, count);
-            lanes.first_sum += count;
-        }
-        lanes.last = left - 1;
-        if (left && is_float(dtype))
-            scan_lanes(dtype, writes, tile, line, lanes);
+        scan_across(dtype, writes, tile, lanes, across.size);
     }
 }
 
-INLINE void settle_run(DType dtype, char *out, int64_t stride, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t bits = load_bits(dtype_size(dtype), out + i * stride, 0);
-        store_bits(dtype_size(dtype), out + i * stride, 0,
-                   dtype == FLOAT32 ? canonical_float(as_float((uint32_t)bits))
-                                    : canonical_double(as_double(bits)));
-    }
-}
-
-// A line with a NaN among its results never returns to a finite sum, so the loops can leave NaNs
-// to this second look.
-INLINE void settle_nans(DType dtype, const ScanTile *tile) {
+// A line with a NaN among its results never returns to a finite sum, so the loops over rows and
+// columns can leave their NaNs to this second look.
+static void settle_nans(const ScanTile *tile, Axis contiguous, Axis other) {
     const Axis *axes = tile->axes;
+    if (!tile->out || !is_float(tile->dtype))
+        return;
     uint64_t exponents = 0;
     for (int64_t i = 0; i < axes[SLABS].size * axes[ITEMS].size; i++) {
         uint64_t last = add_sums(FLOAT64, tile->offsets[i], tile->running[i]);
         exponents |= (last & INT64_MAX) + (UINT64_C(1) << 52);
     }
-    if (exponents >> 63 == 0)
-        return;
-    const Axis inner = axes[axes[ITEMS].size > 1 ? ITEMS : LINES];
-    const Axis outer = axes[axes[ITEMS].size > 1 ? LINES : ITEMS];
-    for (int64_t slab = 0; slab < axes[SLABS].size; slab++)
-        for (int64_t k = 0; k < outer.size; k++) {
-            char *out = tile->out + slab * axes[SLABS].stride.of[OUT] + k * outer.stride.of[OUT];
-            if (inner.stride.of[OUT] == dtype_size(dtype))
-                settle_run(dtype, out, dtype_size(dtype), inner.size);
-            else
-                settle_run(dtype, out, inner.stride.of[OUT], inner.size);
+    for (int64_t slab = 0; exponents >> 63 && slab < axes[SLABS].size; slab++)
+        for (int64_t k = 0; k < other.size; k++) {
+            char *out = tile->out + slab * axes[SLABS].stride.of[OUT] + k * other.stride.of[OUT];
+            tile->dtype == FLOAT32 ? settle_run(FLOAT32, out, contiguous.size)
+                                   : settle_run(FLOAT64, out, contiguous.size);
         }
 }
 
-static void rows(const ScanTile *tile) { WITH_TERMS(scan_rows, tile); }
-static void columns(const ScanTile *tile) { WITH_TERMS(scan_columns, tile); }
-static void scattered(const ScanTile *tile) { WITH_TERMS(scan_scattered, tile); }
-
-static void settle(const ScanTile *tile) {
-    tile->dtype == FLOAT32 ? settle_nans(FLOAT32, tile) : settle_nans(FLOAT64, tile);
+static void rows(const ScanTile *tile) {
+    WITH_TERMS(scan_rows, tile);
+    settle_nans(tile, tile->axes[LINES], tile->axes[ITEMS]);
 }
 
-const ScanLoops THIS_ISA(scan_loops) = {rows, columns, scattered, settle};
+static void columns(const ScanTile *tile) {
+    WITH_TERMS(scan_columns, tile);
+    settle_nans(tile, tile->axes[ITEMS], tile->axes[LINES]);
+}
+
+static void scattered(const ScanTile *tile) { WITH_TERMS(scan_scattered, tile); }
+
+const ScanLoops THIS_ISA(scan_loops) = {rows, columns, scattered};

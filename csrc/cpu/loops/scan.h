@@ -21,10 +21,10 @@ typedef struct {
 typedef void ScanLoop(const ScanTile *tile);
 
 typedef struct {
-    ScanLoop *rows;      // LINES is contiguous, and ITEMS has one element
-    ScanLoop *columns;   // ITEMS is contiguous
-    ScanLoop *scattered; // any strides: for short rows and few columns
-    ScanLoop *settle;    // follows a loop that wrote floats, and makes their NaNs canonical
+    ScanLoop *rows;    // LINES is contiguous, and ITEMS has one element
+    ScanLoop *columns; // ITEMS is contiguous
+    // Any strides: for short rows and few columns. Whole lines need no `running` or `offsets`.
+    ScanLoop *scattered;
 } ScanLoops;
 
 DECLARE_LOOPS(ScanLoops, scan_loops);
