@@ -94,6 +94,16 @@ def test_a_flat_image_stays_flat(backend, dtype):
     assert_same(backend.blur(x, 1.7, axes=(0, 1)), x)
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("picture", ["noise", "halftone"])
+def test_bytes_round_as_their_float64_sums_do(backend, rng, picture, channels):
+    x = rng.integers(0, 256, (150, 333, channels), "u1")
+    if picture == "halftone":  # Every sum is all but a tie.
+        x = (np.indices(x.shape).sum(axis=0) % 2 * 255).astype("u1")
+    exact = backend.blur(x, 2, axes=(0, 1), out=np.empty(x.shape))
+    assert_same(backend.blur(x, 2, axes=(0, 1)), rounded(exact, "u1"))
+
+
 def test_a_nan_stays_inside_its_window(backend):
     x = np.zeros((30, 300), "f4")
     x[14, 100] = np.nan

@@ -1,252 +1,274 @@
-// A tile moves through the depth of a volume one slab at a time. Each slab is loaded once, as
-// float64 with its halo, and kept in a ring for as long as a window covers it. A blur filters the
-// slab's rows and columns on its way into the ring.
-#include "cpu/loops/stencil.h"
+// Sweeps the tiles of a stencil or blur.
+//
+// A blur of bytes is first estimated in float32, at twice the speed. The few outputs so near a tie
+// that float32 cannot settle them are summed again, so the result is always that of float64.
 #include "cpu/drivers.h"
 #include "cpu/slab.h"
 
-// Below this many values, rows are not worth a loop each: several are summed as one line.
-enum { SHORT_ROW = 32 };
-enum { VALUES_A_LINE = CACHE_LINE / sizeof(double) };
-
 typedef struct {
-    Taps taps;
-    int64_t in_pitch;
-    int64_t spare_rows; // beyond the tile's own, for a later pass along the height
-} Pass;
-
-typedef struct {
-    StencilPlan plan;
-    int64_t spans[GRID_AXES], tiles[GRID_AXES];
-    bool flat;                   // rows are short, and keep their halo between them
-    int64_t loaded_pitch, pitch; // values in a row as loaded, and after a pass
-    int64_t slab_values, ring_step, ring_values, worker_values;
-    int pass_count;
-    Pass passes[WINDOWED_AXES];
-    double *buffers;
+    RingLayout exact, estimated;
+    const RingLayout *main;
+    float error; // relative, of an estimate
+    int64_t band, tiles[CHANNELS];
+    char *buffers;
+    int64_t buffer_size;
 } Stencil;
 
-// With long rows, an image is better walked a row at a time than cut into rectangles.
-static void choose_depth(Grid *grid) {
-    enum { LONG_ROW = 192 };
-    if (grid->window[DEPTH] > 1 || grid->window[HEIGHT] == 1 ||
-        grid->axes[WIDTH].size * grid->axes[CHANNELS].size < LONG_ROW)
-        return;
-    Axis height = grid->axes[HEIGHT];
-    grid->axes[HEIGHT] = grid->axes[DEPTH];
-    grid->axes[DEPTH] = height;
-    grid->window[DEPTH] = grid->window[HEIGHT];
-    grid->window[HEIGHT] = 1;
-}
+// One thread's way through the tiles of one layout.
+typedef struct {
+    const Stencil *job;
+    const RingLayout *layout;
+    char *ring;
+    int64_t credit; // for doubtful estimates
+} Sweep;
 
-static void cut_axis(Stencil *job, int axis, int64_t longest) {
-    int64_t size = job->plan.grid.axes[axis].size;
-    int64_t span = size <= longest ? size : ceil_div(size, ceil_div(size, greatest(longest, 1)));
-    // Whole vectors leave nothing to do twice at the end of a row.
-    job->spans[axis] = axis == WIDTH ? least(size, round_up(span, SHORT_ROW)) : span;
-    job->tiles[axis] = span == size ? 1 : ceil_div(size, job->spans[axis]);
-}
+static void sweep_region(Sweep *sweep, const Tile *region);
 
-// The ring should fit the first-level cache if its slabs are rows, and the second if they are
-// planes, but a tile is never small beside its halo.
-static void choose_tiles(Stencil *job) {
-    const int64_t *window = job->plan.grid.window;
-    bool planes = window[HEIGHT] > 1;
-    int64_t slab = (planes && window[DEPTH] > 1 ? 32768 : 3072) / window[DEPTH];
-    int64_t row = planes ? 512 : clamp(slab, 256, 2048);
-    cut_axis(job, CHANNELS, 64);
-    int64_t channels = job->spans[CHANNELS];
-    cut_axis(job, WIDTH, greatest(row / channels, window[WIDTH] / (planes ? 2 : 1)));
-    int64_t columns = job->spans[WIDTH] * channels;
-    int64_t halo = (window[WIDTH] - 1) * channels;
-    job->flat = columns < SHORT_ROW && halo <= SHORT_ROW;
-    job->loaded_pitch = job->flat ? columns + halo : round_up(columns + halo, VALUES_A_LINE);
-    job->pitch = job->flat ? job->loaded_pitch : round_up(columns, VALUES_A_LINE);
-    int64_t rows = window[HEIGHT] - 1;
-    cut_axis(job, HEIGHT, greatest(slab / job->loaded_pitch, clamp(4 * rows, rows / 2, 64)));
-}
-
-static void size_buffers(Stencil *job) {
-    const Grid *grid = &job->plan.grid;
-    int64_t rows = job->spans[HEIGHT];
-    // A line that is too short for a vector runs over its end.
-    job->slab_values =
-        round_up((rows + grid->window[HEIGHT] - 1) * job->loaded_pitch, VALUES_A_LINE) +
-        SHORTEST_LINE;
-    bool filtered = grid->separable && grid->window[DEPTH] > 1 &&
-                    grid->window[HEIGHT] * grid->window[WIDTH] > 1;
-    int64_t step =
-        filtered ? round_up(rows * job->pitch, VALUES_A_LINE) + SHORTEST_LINE : job->slab_values;
-    // An odd number of cache lines spreads a window's rows over the cache's sets.
-    job->ring_step = step | VALUES_A_LINE;
-    job->ring_values = job->ring_step * grid->window[DEPTH];
-    job->worker_values = job->ring_values + 2 * job->slab_values;
-}
-
-// Skipping the zeros also keeps a NaN out of the sums that give it no weight.
-static void list_dense_taps(Stencil *job, Tap *list) {
-    const int64_t *window = job->plan.grid.window;
-    const double *weight = job->plan.weights;
-    int64_t count = 0;
-    for (int64_t z = 0; z < window[DEPTH]; z++)
-        for (int64_t y = 0; y < window[HEIGHT]; y++)
-            for (int64_t x = 0; x < window[WIDTH]; x++, weight++)
-                if (*weight != 0)
-                    list[count++] =
-                        (Tap){z * job->ring_step + y * job->loaded_pitch + x * job->spans[CHANNELS],
-                              0, *weight};
-    job->passes[job->pass_count++] = (Pass){{list, 0, count}, job->loaded_pitch, 0};
-}
-
-static void list_separable_taps(Stencil *job, Tap *list) {
-    const Grid *grid = &job->plan.grid;
-    for (int axis = WIDTH; axis >= DEPTH; axis--) {
-        int64_t radius = grid->window[axis] / 2;
-        if (radius == 0)
-            continue;
-        const double *weights = job->plan.weights + weights_before(grid, axis);
-        int64_t pitch = job->pass_count ? job->pitch : job->loaded_pitch;
-        int64_t step = axis == WIDTH    ? job->spans[CHANNELS]
-                       : axis == HEIGHT ? pitch
-                                        : job->ring_step;
-        int64_t count = 0;
-        for (int64_t k = radius; k >= 0; k--)
-            if (weights[k] != 0)
-                list[count++] = (Tap){(radius - k) * step, (radius + k) * step, weights[k]};
-        job->passes[job->pass_count++] =
-            (Pass){{list, count - 1, count}, pitch, axis == WIDTH ? grid->window[HEIGHT] - 1 : 0};
-        list += count;
+static Sums sums_of(const RingLayout *layout, const Pass *pass, const Tile *tile, char *out,
+                    char *in) {
+    int64_t size = dtype_size(layout->value_dtype);
+    Sums sums = {.out = {out, layout->pitch, layout->ring_step},
+                 .in = {in, pass->in_pitch, layout->ring_step},
+                 .value_dtype = layout->value_dtype,
+                 .out_dtype = OPAQUE,
+                 .ring = INT64_MAX,
+                 .layers = 1,
+                 .lines = tile->spans[HEIGHT] + pass->spare_rows,
+                 .count = tile_columns(tile)};
+    if (layout->flat) {
+        sums.count += (sums.lines - 1) * layout->pitch / size;
+        sums.lines = 1;
     }
-}
-
-static Lines lines_of(const Stencil *job, const Pass *pass, const Tile *tile, double *out,
-                      const double *in) {
-    Lines lines = {.out = (char *)out,
-                   .out_pitch = job->pitch * (int64_t)sizeof *out,
-                   .dtype = OPAQUE,
-                   .in = in,
-                   .ring = INT64_MAX,
-                   .in_pitch = pass->in_pitch,
-                   .lines = tile->spans[HEIGHT] + pass->spare_rows,
-                   .count = tile_columns(tile)};
-    if (job->flat) {
-        lines.count += (lines.lines - 1) * job->pitch;
-        lines.lines = 1;
-    }
-    lines.count = greatest(lines.count, SHORTEST_LINE);
-    return lines;
+    sums.count = greatest(sums.count, size == 4 ? SHORTEST_LINE / 4 : SHORTEST_LINE / 8);
+    return sums;
 }
 
 // Brings the slab at `depth` through every pass but the last, and into `slot` of the ring.
-static void enter_ring(const Stencil *job, const Tile *tile, double *slot, double *work,
+static void enter_ring(const RingLayout *layout, const Tile *tile, char *slot, char *work,
                        int64_t depth) {
-    int last = job->pass_count - 1;
-    double *from = last ? work : slot;
-    load_slab(from, job->loaded_pitch, &job->plan, tile, depth);
+    int last = layout->pass_count - 1;
+    char *from = last ? work : slot;
+    load_slab(from, layout, tile, depth);
     for (int k = 0; k < last; k++) {
-        double *to = k + 1 < last ? work + job->slab_values : slot;
-        Lines lines = lines_of(job, &job->passes[k], tile, to, from);
-        LOOPS(stencil_loops)->weigh(&lines, &job->passes[k].taps);
+        char *to = k + 1 < last ? work + layout->slab_size : slot;
+        Sums sums = sums_of(layout, &layout->passes[k], tile, to, from);
+        LOOPS(stencil_loops)->weigh(&sums, &layout->passes[k].taps);
         from = to;
     }
 }
 
-static bool has_packed_rows(const Grid *grid, const Tile *tile, int array, Format format) {
-    return row_stride(grid, tile, array) == format.size;
+// Sums a region of the estimated layout in float64.
+static void sweep_exactly(const Sweep *sweep, const Tile *region) {
+    Tile same = *region;
+    for (int d = DEPTH; sweep->layout->turned && d <= HEIGHT; d++) {
+        same.first[d] = region->first[DEPTH + HEIGHT - d];
+        same.spans[d] = region->spans[DEPTH + HEIGHT - d];
+    }
+    sweep_region(&(Sweep){sweep->job, &sweep->job->exact, sweep->ring + sweep->layout->buffer_size},
+                 &same);
 }
 
-static void sweep_tile(const Stencil *job, const Tile *tile, double *ring) {
-    const StencilPlan *plan = &job->plan;
-    const Grid *grid = &plan->grid;
-    const Pass *pass = &job->passes[job->pass_count - 1];
-    double *work = ring + job->ring_values;
-    Lines lines = lines_of(job, pass, tile, work, ring);
-    lines.ring = job->ring_values;
-    Format format = plan->out_format;
-    bool direct = (format.dtype == FLOAT32 || format.dtype == FLOAT64) && !format.swapped &&
-                  tile_columns(tile) >= SHORT_ROW && has_packed_rows(grid, tile, OUT, format);
-    if (direct) {
-        lines.dtype = format.dtype;
-        lines.out_pitch = grid->axes[HEIGHT].stride.of[OUT];
+// False once doubts are too many to settle one by one, as in a halftone.
+static bool store_estimates(Sweep *sweep, const Tile *tile, const char *slab, int64_t depth) {
+    enum { VALUES_A_DOUBT = 512 };
+    const RingLayout *layout = sweep->layout;
+    const Grid *grid = &layout->grid;
+    uint8_t *out = (uint8_t *)layout->plan->out + slab_corner(grid, tile, depth).of[OUT];
+    int64_t columns = tile_columns(tile);
+    int64_t channels = tile->spans[CHANNELS];
+    for (int64_t row = 0; row < tile->spans[HEIGHT]; row++) {
+        const float *values = (const float *)(slab + row * layout->pitch);
+        sweep->credit += columns;
+        for (int64_t i = 0;;) {
+            i += LOOPS(stencil_loops)
+                     ->round_estimates(out + i, values + i, columns - i, sweep->job->error);
+            if (i == columns)
+                break;
+            sweep->credit -= VALUES_A_DOUBT;
+            if (sweep->credit < -16 * VALUES_A_DOUBT)
+                return false;
+            int64_t point = i / channels;
+            sweep_exactly(sweep, &(Tile){tile->at,
+                                         {depth, tile->first[HEIGHT] + row,
+                                          tile->first[WIDTH] + point, tile->first[CHANNELS]},
+                                         {1, 1, 1, channels}});
+            i = (point + 1) * channels;
+        }
+        out += grid->axes[HEIGHT].stride.of[OUT];
     }
-    int64_t before = grid->window[DEPTH] / 2;
-    int64_t after = grid->window[DEPTH] - 1 - before;
-    // The hardware cannot foresee the jump to the next slab, so the last pass fetches it.
-    if (grid->window[DEPTH] > 1 && !job->flat && has_packed_rows(grid, tile, IN, plan->in_format)) {
-        lines.ahead_size = plan->in_format.size;
-        lines.ahead_pitch = grid->axes[HEIGHT].stride.of[IN];
+    return true;
+}
+
+static Layers layers_in(const Grid *grid, int array) {
+    return (Layers){NULL, grid->axes[HEIGHT].stride.of[array], grid->axes[DEPTH].stride.of[array]};
+}
+
+// The last pass, which reads the ring. It writes to the output if it can, else to `results`.
+static Sums last_sums(const RingLayout *layout, const Tile *tile, char *results, char *ring) {
+    const Grid *grid = &layout->grid;
+    Format in = layout->plan->in_format;
+    Format out = layout->plan->out_format;
+    Sums sums = sums_of(layout, &layout->passes[layout->pass_count - 1], tile, results, ring);
+    sums.ring = layout->ring_size;
+    if ((out.dtype == FLOAT32 || out.dtype == FLOAT64) && !out.swapped &&
+        tile_columns(tile) >= SHORT_ROW && row_stride(grid, tile, OUT) == out.size) {
+        sums.out_dtype = out.dtype;
+        sums.out = layers_in(grid, OUT);
     }
-    int64_t first = tile->first[DEPTH];
-    for (int64_t depth = first - before - after; depth < first + tile->spans[DEPTH]; depth++) {
-        enter_ring(job, tile, ring + lines.start, work, depth + after);
-        lines.start += job->ring_step;
-        lines.start = lines.start == lines.ring ? 0 : lines.start;
-        if (depth < first)
-            continue;
-        int64_t next = least(depth + after + 1, grid->axes[DEPTH].size - 1);
-        lines.ahead = plan->in + slab_corner(grid, tile, next).of[IN];
-        if (direct)
-            lines.out = plan->out + slab_corner(grid, tile, depth).of[OUT];
-        LOOPS(stencil_loops)->weigh(&lines, &pass->taps);
-        if (!direct)
-            store_slab(work, job->pitch, (char *)(work + job->slab_values), plan, tile, depth);
+    // Fetching the next slabs while summing these keeps memory and arithmetic busy together.
+    if (grid->window[DEPTH] > 1 && !layout->flat && row_stride(grid, tile, IN) == in.size) {
+        sums.ahead_size = in.size;
+        sums.ahead = layers_in(grid, IN);
     }
+    return sums;
+}
+
+// False if estimates were given up.
+static bool sweep_tile(Sweep *sweep, const Tile *tile) {
+    const RingLayout *layout = sweep->layout;
+    const StencilPlan *plan = layout->plan;
+    const Grid *grid = &layout->grid;
+    char *work = sweep->ring + layout->ring_size;
+    char *results = work + layout->slab_size;
+    Sums sums = last_sums(layout, tile, results, sweep->ring);
+    int64_t end = tile->first[DEPTH] + tile->spans[DEPTH];
+    int64_t loaded = tile->first[DEPTH] - grid->window[DEPTH] / 2;
+    int64_t slot = 0;
+    for (int64_t depth = tile->first[DEPTH]; depth < end; depth += sums.layers) {
+        sums.layers = least(layout->layers, end - depth);
+        for (; loaded < depth + sums.layers + (grid->window[DEPTH] - 1) / 2; loaded++) {
+            enter_ring(layout, tile, sweep->ring + slot, work, loaded);
+            slot = slot + layout->ring_step == sums.ring ? 0 : slot + layout->ring_step;
+        }
+        int64_t next = least(loaded, grid->axes[DEPTH].size - 1);
+        sums.ahead.data = (char *)plan->in + slab_corner(grid, tile, next).of[IN];
+        if (sums.out_dtype != OPAQUE)
+            sums.out.data = plan->out + slab_corner(grid, tile, depth).of[OUT];
+        LOOPS(stencil_loops)->weigh(&sums, &layout->passes[layout->pass_count - 1].taps);
+        for (int64_t layer = 0; sums.out_dtype == OPAQUE && layer < sums.layers; layer++) {
+            const char *slab = results + layer * layout->ring_step;
+            if (layout->value_dtype == FLOAT64)
+                store_slab(slab, work, layout, tile, depth + layer);
+            else if (!store_estimates(sweep, tile, slab, depth + layer))
+                return false;
+        }
+        sums.start += sums.layers * layout->ring_step;
+        sums.start -= sums.start >= sums.ring ? sums.ring : 0;
+    }
+    return true;
+}
+
+// Moves a tile to its next place in a region that has all the channels. False after the last.
+static bool step_tile(Tile *tile, const Tile *region, const int64_t *spans) {
+    for (int d = CHANNELS; d >= HEIGHT; d--) {
+        int64_t end = region->first[d] + region->spans[d];
+        bool more = tile->first[d] + spans[d] < end;
+        tile->first[d] = more ? tile->first[d] + spans[d] : region->first[d];
+        // Taps are laid out for one number of channels, so the last group overlaps the one before.
+        if (d == CHANNELS)
+            tile->first[d] = least(tile->first[d], end - spans[d]);
+        tile->spans[d] = least(spans[d], end - tile->first[d]);
+        if (more)
+            return true;
+    }
+    return false;
+}
+
+static void sweep_region(Sweep *sweep, const Tile *region) {
+    const int64_t *spans = sweep->layout->spans;
+    Tile tile = *region;
+    for (int d = HEIGHT; d < GRID_AXES; d++)
+        tile.spans[d] = least(spans[d], region->spans[d]);
+    do {
+        sweep->credit = 0;
+        if (!sweep_tile(sweep, &tile))
+            sweep_exactly(sweep, &tile);
+    } while (step_tile(&tile, region, spans));
 }
 
 // A unit of work is a band of a tile's depth. Neighbouring bands are swept in one go.
 static void stencil_block(void *context, Block block) {
     static const int order[] = {DEPTH, WIDTH, HEIGHT};
     const Stencil *job = context;
-    const Axis *axes = job->plan.grid.axes;
+    const Axis *axes = job->main->grid.axes;
+    Sweep sweep = {job, job->main, job->buffers + block.worker * job->buffer_size};
     for (int64_t unit = block.begin; unit < block.end;) {
         int64_t bands = least(block.end - unit, job->tiles[DEPTH] - unit % job->tiles[DEPTH]);
         int64_t rest = unit;
-        Tile tile;
+        Tile region = {.spans[CHANNELS] = axes[CHANNELS].size};
         for (int k = 0; k < LENGTH_OF(order); k++) {
             int d = order[k];
-            tile.first[d] = rest % job->tiles[d] * job->spans[d];
-            tile.spans[d] =
-                least(job->spans[d] * (d == DEPTH ? bands : 1), axes[d].size - tile.first[d]);
+            int64_t span = d == DEPTH ? job->band : job->main->spans[d];
+            region.first[d] = rest % job->tiles[d] * span;
+            region.spans[d] =
+                least(d == DEPTH ? bands * span : span, axes[d].size - region.first[d]);
             rest /= job->tiles[d];
         }
-        tile.at = locate(&job->plan.batch, rest);
-        // Taps are laid out for one number of channels, so the last group overlaps the one before.
-        int64_t channels = tile.spans[CHANNELS] = job->spans[CHANNELS];
-        for (int64_t group = 0; group < job->tiles[CHANNELS]; group++) {
-            tile.first[CHANNELS] = least(group * channels, axes[CHANNELS].size - channels);
-            sweep_tile(job, &tile, job->buffers + block.worker * job->worker_values);
-        }
+        region.at = locate(&job->main->plan->batch, rest);
+        sweep_region(&sweep, &region);
         unit += bands;
     }
 }
 
 // Each band refills the ring, so it is long beside the window unless cores would be left idle.
 static int64_t cut_into_bands(Stencil *job, int cores) {
-    const Grid *grid = &job->plan.grid;
-    int64_t tiles = job->plan.batch.count * job->tiles[HEIGHT] * job->tiles[WIDTH];
-    int64_t shared = ceil_div(grid->axes[DEPTH].size, ceil_div(cores, tiles));
-    int64_t halo = grid->window[DEPTH] - 1;
-    cut_axis(job, DEPTH, clamp(shared, halo / 2, 16 * halo));
+    const RingLayout *layout = job->main;
+    int64_t tiles = layout->plan->batch.count;
+    for (int d = HEIGHT; d <= WIDTH; d++)
+        tiles *= job->tiles[d] = ceil_div(layout->grid.axes[d].size, layout->spans[d]);
+    int64_t depth = layout->grid.axes[DEPTH].size;
+    int64_t halo = layout->grid.window[DEPTH] - 1;
+    int64_t bands = greatest(depth / greatest(16 * halo, 1), 1);
+    if (bands * tiles < 8 * (int64_t)cores && tiles % cores)
+        bands = round_up(bands, ceil_div(cores, tiles) * (tiles > cores ? 2 : 1));
+    job->band = round_up(greatest(ceil_div(depth, bands), halo / 2), halo ? 2 : 1);
+    job->tiles[DEPTH] = ceil_div(depth, job->band);
     return tiles * job->tiles[DEPTH];
+}
+
+// No term is negative, so an estimate's relative error has a bound. In each pass, the weights, the
+// pairs and the products are rounded once, and then each partial sum.
+static double estimate_error(const Grid *grid) {
+    double roundings = 0;
+    for (int d = 0; d < CHANNELS; d++)
+        roundings += grid->window[d] > 1 ? 3 + (double)(grid->window[d] / 2) : 0;
+    return roundings * 0x1.01p-24;
+}
+
+static bool is_worth_estimating(const StencilPlan *plan, double error) {
+    const Grid *grid = &plan->grid;
+    const Axis *axes = grid->axes;
+    if (!grid->separable || plan->in_format.dtype != UINT8 || plan->out_format.dtype != UINT8 ||
+        !(grid->fill >= 0 && grid->fill <= UINT8_MAX))
+        return false;
+    Tile whole = {.spans = {1, 1, axes[WIDTH].size, axes[CHANNELS].size}};
+    // Each doubt costs a whole window.
+    double volume =
+        (double)grid->window[DEPTH] * (double)grid->window[HEIGHT] * (double)grid->window[WIDTH];
+    return axes[CHANNELS].size <= 4 && row_stride(grid, &whole, OUT) == 1 &&
+           tile_columns(&whole) >= SHORT_ROW && volume * error * UINT8_MAX < 1;
 }
 
 Status cpu_stencil(Call *call, const StencilPlan *plan) {
     Stencil job;
-    job.plan = *plan;
-    job.pass_count = 0;
-    choose_depth(&job.plan.grid);
-    choose_tiles(&job);
-    size_buffers(&job);
+    job.error = (float)estimate_error(&plan->grid);
+    bool estimates = is_worth_estimating(plan, job.error);
+    lay_out_ring(&job.exact, plan, FLOAT64, !estimates);
+    job.main = &job.exact;
+    job.buffer_size = job.exact.buffer_size;
+    if (estimates) {
+        lay_out_ring(&job.estimated, plan, FLOAT32, true);
+        job.main = &job.estimated;
+        job.buffer_size += job.estimated.buffer_size;
+    }
     Work work = stencil_work(plan);
     work.units = cut_into_bands(&job, call->cores);
     Launch launch;
     TRY(call_launch(call, work, &launch));
-    Tap *taps = NULL;
-    TRY(call_scratch(call, weight_count(&plan->grid), sizeof *taps, &taps));
-    (plan->grid.separable ? list_separable_taps : list_dense_taps)(&job, taps);
-    TRY(call_scratch(call, job.worker_values,
-                     (launch.blocks > 1 ? call->cores : 1) * (int64_t)sizeof(double),
-                     &job.buffers));
+    TRY(list_taps(call, &job.exact));
+    if (estimates)
+        TRY(list_taps(call, &job.estimated));
+    TRY(call_scratch(call, launch.blocks > 1 ? call->cores : 1, job.buffer_size, &job.buffers));
     cpu_run_blocks(call, work, launch.blocks, stencil_block, &job);
     return OK;
 }
