@@ -104,6 +104,16 @@ def test_layouts_over_many_tiles(backend, cases):
         assert_same(backend.add(b, a, out=pick(rng, [None, output_for(rng, expected)])), expected)
 
 
+@pytest.mark.parametrize("shape", [(9, 194, 13), (900, 100), (40, 50, 3), (70, 3, 500)], ids=str)
+@pytest.mark.parametrize("dtype", ["i1", "f4"])
+def test_short_lines_beside_a_transposed_input(rng, shape, dtype):
+    a = small_numbers(rng, shape, dtype)
+    for b in (a, a[:1], a[:, :1], a[..., :1]):
+        for left, right in [(a, np.asfortranarray(b)), (np.asfortranarray(a), b)]:
+            for order in "CF":
+                assert_same(simtops.add(left, right, out=np.empty_like(a, order=order)), a + b)
+
+
 def test_a_numpy_result_keeps_the_order_of_the_axes_in_memory():
     x = np.ones((3, 4, 5)).transpose(2, 0, 1)
     assert simtops.add(x, 1).strides == simtops.add(x[0], x).strides == x.strides

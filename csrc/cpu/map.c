@@ -87,13 +87,13 @@ static bool suits_loop(const MapPlan *plan, int array, Axis items) {
     return is_packed(run_at(NULL, stride ? stride : format.size, format), plan->dtype);
 }
 
-static bool needs_staging(const Job *job, int array) {
+static bool needs_staging(const Job *job, int array, const int64_t spans[TILE_RANK]) {
     const Axis *axes = job->tiling.axes;
     int64_t packed_stride = dtype_size(job->plan->dtype);
     for (int d = ITEMS; job->flat && d >= SLABS; d--) {
-        if (axes[d].size > 1 && axes[d].stride.of[array] != packed_stride)
+        if (spans[d] > 1 && axes[d].stride.of[array] != packed_stride)
             return true;
-        packed_stride *= axes[d].size;
+        packed_stride *= spans[d];
     }
     return !suits_loop(job->plan, array, axes[ITEMS]);
 }
@@ -127,12 +127,14 @@ static void cut_tiles(Job *job) {
     bool repeats = plan->loop.count * size > 4 * BUFFER_BYTES && plan->loop.rank == 2 &&
                    !(axes[LINES].stride.of[IN] && axes[LINES].stride.of[AUX]);
     job->flat = axes[ITEMS].size * size < (repeats ? 16 : 1) * MAP_VECTOR && axes[LINES].size > 1;
-    int64_t room = UNSTAGED_TILE_BYTES;
-    for (int k = 0; k < LOOP_ARRAYS; k++) {
-        job->staged[k] = needs_staging(job, k);
-        room = job->staged[k] ? BUFFER_BYTES : room;
-    }
-    tiling_cut(&job->tiling, room / size, wanted);
+    // Only a tile that crosses can have gaps where the whole array has none.
+    const int64_t sizes[TILE_RANK] = {axes[SLABS].size, axes[LINES].size, axes[ITEMS].size};
+    bool buffered = crossing != NOWHERE;
+    for (int k = 0; k < LOOP_ARRAYS; k++)
+        buffered |= needs_staging(job, k, sizes);
+    tiling_cut(&job->tiling, (buffered ? BUFFER_BYTES : UNSTAGED_TILE_BYTES) / size, wanted);
+    for (int k = 0; k < LOOP_ARRAYS; k++)
+        job->staged[k] = needs_staging(job, k, job->tiling.spans);
 }
 
 static bool streams(const MapPlan *plan) {
