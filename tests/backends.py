@@ -123,7 +123,8 @@ class Backend:
                 simtops.set_device(previous)
 
         in_place = function.__name__.startswith("scatter")
-        written = [x for x in _arrays_in(args[0] if in_place else keywords.get("out")) if x.size]
+        outputs = _arrays_in(args[0] if in_place else keywords.get("out"))
+        written = [x for x in outputs if x.size and x.flags.writeable]
         mirrors = _mirror(arrays, "cuda")
         views = {id(x): _view(mirrors, x) for x in arrays}
         hosts = {id(views[id(x)]): x for x in arrays}

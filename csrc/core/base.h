@@ -13,6 +13,13 @@
 #define INLINE static inline __attribute__((always_inline))
 #endif
 
+// For a short loop of constant length, whose arrays must end up in registers.
+#ifdef __CUDACC__
+#define UNROLLED _Pragma("unroll")
+#else
+#define UNROLLED _Pragma("GCC unroll 8")
+#endif
+
 #define PASTE_TOKENS(a, b) a##b
 #define PASTE(a, b) PASTE_TOKENS(a, b)
 #define LENGTH_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))

@@ -54,6 +54,14 @@ INLINE DType real_part(DType t) { return t == COMPLEX64 ? FLOAT32 : t == COMPLEX
 // The 64-bit type that holds every value of a real type.
 INLINE DType widest(DType t) { return is_float(t) ? FLOAT64 : t == UINT64 ? UINT64 : INT64; }
 
+// The type in which loops compare or add elements of a real type.
+INLINE DType working_dtype(DType t) { return t == FLOAT16 || t == BFLOAT16 ? FLOAT32 : t; }
+
+// NumPy's type for a sum or product of elements.
+INLINE DType sum_dtype(DType t) {
+    return t >= FLOAT16 ? t : t == BOOL || is_signed(t) ? INT64 : UINT64;
+}
+
 INLINE DType signed_of_size(int64_t size) {
     return size == 1 ? INT8 : size == 2 ? INT16 : size == 4 ? INT32 : INT64;
 }

@@ -23,6 +23,14 @@ Status cpu_copy(Call *call, const CopyPlan *plan);
 void cpu_copy_inline(const CopyPlan *plan);
 Status cpu_index(Call *call, const IndexPlan *plan);
 Status cpu_gather(Call *call, const GatherPlan *plan);
+Status cpu_reduce(Call *call, const struct FoldPlan *plan);
+Status cpu_segments(Call *call, const struct FoldPlan *plan);
+Status cpu_bins(Call *call, const struct FoldPlan *plan);
+Status cpu_group(Call *call, const struct GroupPlan *plan);
+Status cpu_check_offsets(Call *call, const int64_t *offsets, int64_t count,
+                         struct OffsetsReport *report);
+Status cpu_scatter(Call *call, const struct ScatterPlan *plan);
+Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crowded);
 Status cpu_scan(Call *call, const struct ScanPlan *plan);
 Status cpu_map(Call *call, const struct MapPlan *plan);
 Status cpu_stencil(Call *call, const struct StencilPlan *plan);

@@ -19,12 +19,12 @@ static bool index_run(void *context, Offsets at, const Offsets *stride, int64_t 
         Run indices = run_at(plan->indices + at.of[AUX], stride->of[AUX], plan->index_format);
         if (!read_positions(positions, indices, n, plan->rule, &job->bad))
             return false;
-        if (plan->outer) {
+        if (plan->outer)
             copy_run(packed_run(outer, INT64),
                      run_at(plan->outer + at.of[IN], stride->of[IN], format), n);
-            for (int64_t i = 0; i < n; i++)
-                positions[i] = ravel_position(outer[i], plan->rule.size, positions[i]);
-        }
+        for (int64_t i = 0; (plan->outer || at.of[IN] || stride->of[IN]) && i < n; i++)
+            positions[i] = ravel_position(plan->outer ? outer[i] : at.of[IN] + i * stride->of[IN],
+                                          plan->rule.size, positions[i]);
         if (plan->out)
             copy_run(run_at(plan->out + at.of[OUT], stride->of[OUT], format),
                      packed_run(positions, INT64), n);

@@ -32,8 +32,9 @@ Status cuda_allocate(Call *call, int64_t bytes, void **memory) {
         TRY(created);
     }
     CUdeviceptr address = 0;
-    Status status =
-        CU(cuMemAllocFromPoolAsync, &address, (size_t)bytes, pools[ordinal].handle, call->stream);
+    // Whole words, since a narrow atomic swaps the word around its element.
+    Status status = CU(cuMemAllocFromPoolAsync, &address, (size_t)round_up(bytes, 4),
+                       pools[ordinal].handle, call->stream);
     *memory = (void *)address;
     if (status == MEMORY_ERROR)
         return fail(MEMORY_ERROR,

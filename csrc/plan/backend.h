@@ -4,6 +4,10 @@
 #include "plan/call.h"
 #include "plan/move.h"
 
+struct FoldPlan;
+struct GroupPlan;
+struct OffsetsReport;
+struct ScatterPlan;
 struct StencilPlan;
 struct MatmulPlan;
 struct ScanPlan;
@@ -19,6 +23,17 @@ typedef struct Backend {
     Status (*copy)(Call *call, const CopyPlan *plan);
     Status (*index)(Call *call, const IndexPlan *plan);
     Status (*gather)(Call *call, const GatherPlan *plan);
+    Status (*reduce)(Call *call, const struct FoldPlan *plan);
+    Status (*segments)(Call *call, const struct FoldPlan *plan);
+    Status (*group)(Call *call, const struct GroupPlan *plan);
+    Status (*check_offsets)(Call *call, const int64_t *offsets, int64_t count,
+                            struct OffsetsReport *report);
+    Status (*scatter)(Call *call, const struct ScatterPlan *plan);
+    // CPU only. The second says whether some position may be named more than `most` times.
+    Status (*bins)(Call *call, const struct FoldPlan *plan);
+    Status (*find_crowding)(Call *call, const IndexPlan *plan, int most, bool *crowded);
+    // GPU only. Replaces all but the last of equal positions by NOWHERE.
+    Status (*keep_last)(Call *call, char *positions, DType dtype, int64_t count);
     Status (*scan)(Call *call, const struct ScanPlan *plan);
     Status (*map)(Call *call, const struct MapPlan *plan);
     Status (*stencil)(Call *call, const struct StencilPlan *plan);

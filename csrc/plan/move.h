@@ -26,7 +26,7 @@ typedef struct {
 } GatherPlan;
 
 // Each step resolves the index at AUX and writes ravel_position(IN, size, it) to OUT. With no
-// `outer` it writes the position itself, and with no `out` it only checks.
+// `outer`, the offset IN stands in for the number there. With no `out` it only checks.
 typedef struct {
     char *out;
     const char *outer;

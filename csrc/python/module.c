@@ -8,6 +8,7 @@
 #include "python/devices.h"
 #include "python/probe.h"
 #include "python/result.h"
+#include "python/segments.h"
 #include "python/tables.h"
 
 PyObject *run_operation(const Operation *operation, PyObject *const *values, Py_ssize_t positional,
@@ -55,7 +56,9 @@ static Status fill_module(PyObject *module) {
     TRY(python_prepare());
     TRY(results_prepare());
     TRY(add_constants(module));
+    TRY(segments_prepare());
     CHECK(PyModule_AddType(module, &DeviceArrayType));
+    CHECK(PyModule_AddType(module, &SegmentsType));
     CHECK(PyModule_AddFunctions(module, device_functions));
     CHECK(PyModule_AddFunctions(module, table_functions));
     CHECK(PyModule_AddFunctions(module, probe_functions));

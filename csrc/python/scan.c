@@ -30,10 +30,6 @@ static Status parse_line(PyObject *axis, View *x, Scan *scan, Shape *shape) {
     return OK;
 }
 
-static DType default_dtype(DType t) {
-    return t >= FLOAT16 ? t : t == BOOL || is_signed(t) ? INT64 : UINT64;
-}
-
 static Status cumsum(Request *request, const Arguments *arguments, int unused) {
     Operand *x = NULL;
     Operand *out = NULL;
@@ -41,7 +37,7 @@ static Status cumsum(Request *request, const Arguments *arguments, int unused) {
     TRY(request_input(request, arguments->x, &x));
     TRY(require_numbers(&x->type, request->name, true));
     DType given = x->view.format.dtype;
-    Scan scan = {.dtype = default_dtype(given)};
+    Scan scan = {.dtype = sum_dtype(given)};
     TRY(parse_dtype(arguments->dtype, &scan.dtype));
     if (is_complex(given) && !is_complex(scan.dtype))
         return fail(TYPE_ERROR, "dtype=%s would drop the imaginary parts; pass x.real instead",

@@ -13,6 +13,13 @@
 #define SHUFFLE(Lanes, a, b, ...) __builtin_shuffle(a, b, (Lanes){__VA_ARGS__})
 #endif
 
+// For a loop in which no step reads what another writes.
+#ifdef __clang__
+#define INDEPENDENT _Pragma("clang loop vectorize(assume_safety)")
+#else
+#define INDEPENDENT _Pragma("GCC ivdep")
+#endif
+
 // Calls function(size, ...) with a size of 1, 2, 4 or 8 as a constant.
 #define WITH_SIZE(size, function, ...)                                                             \
     ((size) == 4   ? function(4, __VA_ARGS__)                                                      \
@@ -60,6 +67,11 @@ INLINE void prefetch_bytes(const void *base, int64_t offset, int64_t bytes) {
     for (int64_t at = 0; at < bytes - 1; at += CACHE_LINE)
         prefetch_far(base, offset + at);
     prefetch_far(base, offset + bytes - 1);
+}
+
+// The hardware follows a long row by itself.
+INLINE void prefetch_row(const void *base, int64_t offset, int64_t bytes) {
+    prefetch_bytes(base, offset, least(bytes, 1024));
 }
 
 // Writes an aligned cache line without first reading it. Follow a series with finish_streaming.

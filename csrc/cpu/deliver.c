@@ -1,0 +1,93 @@
+// The end of a fold: from complete partials to the output.
+#include "cpu/folder.h"
+#include "cpu/loops/update.h"
+#include "cpu/loops/vector.h"
+
+static int64_t row_offset(const FoldPlan *plan, int64_t segment) {
+    const int64_t *labels = plan->grouping.labels;
+    return locate(&plan->rows, labels ? labels[segment] : segment).of[IN];
+}
+
+static void hand_on(const FoldPlan *plan, Partials all, Results r) {
+    for (int64_t s = 0; s < r.segments; s++)
+        for (int64_t c = 0; c < r.columns; c++) {
+            Partial p = load_partial(plan->fold, all, s * r.columns + c);
+            memcpy(plan->out + row_offset(plan, r.segment + s) +
+                       locate(&plan->kept, r.column + c).of[OUT],
+                   &p, sizeof p);
+        }
+}
+
+static void put_tile(const FoldPlan *plan, Tile tile, const char *from, int64_t from_pitch) {
+    DType dtype = plan->finish.dtype;
+    if (plan->finish.mode == FINISH_WRITE) {
+        copy_tile(tile.run, tile.pitch, packed_run(from, dtype), from_pitch, tile.lines,
+                  tile.count);
+        return;
+    }
+    for (int64_t line = 0; line < tile.lines; line++)
+        LOOPS(update_loops)
+            ->merge(plan->finish.op, tile.run.data + line * tile.pitch, tile.run.stride,
+                    tile.run.format, from + line * from_pitch, dtype, tile.count);
+}
+
+static void put_flat(const FoldPlan *plan, Flat out, int64_t first, int64_t count,
+                     const char *from) {
+    int64_t size = dtype_size(plan->finish.dtype);
+    for (int64_t done = 0; done < count;) {
+        Tile tile = flat_tile(out, first + done, count - done);
+        put_tile(plan, tile, from + done * size, tile.count * size);
+        done += tile.lines * tile.count;
+    }
+}
+
+// One tile serves all the segments if their rows are evenly spaced.
+static bool put_as_tile(const FoldPlan *plan, Results r, const char *from) {
+    if (plan->grouping.labels || plan->rows.rank > 1)
+        return false;
+    int64_t pitch = plan->rows.axes[0].stride.of[IN];
+    Tile tile =
+        flat_tile(flat_of(&plan->kept, OUT, plan->out + r.segment * pitch, plan->out_format),
+                  r.column, r.columns);
+    if (tile.count < r.columns)
+        return false;
+    if (r.columns == 1)
+        tile.run.stride = pitch;
+    if (pitch == r.columns * tile.run.stride)
+        tile.count *= r.segments;
+    else
+        tile = (Tile){tile.run, pitch, r.segments, r.columns};
+    put_tile(plan, tile, from, tile.count * dtype_size(plan->finish.dtype));
+    return true;
+}
+
+static void put_rows(const FoldPlan *plan, Results r, const char *from) {
+    enum { ROWS_AHEAD = 8 };
+    const int64_t *offsets = plan->grouping.offsets;
+    int64_t bytes = r.columns * dtype_size(plan->finish.dtype);
+    for (int64_t s = r.segment, end = s + r.segments; s < end; s++, from += bytes) {
+        if (plan->grouping.labels && s + ROWS_AHEAD < end)
+            prefetch(plan->out, row_offset(plan, s + ROWS_AHEAD));
+        // The label of an empty segment need not name a row.
+        if (!plan->grouping.labels || offsets[s] < offsets[s + 1])
+            put_flat(plan,
+                     flat_of(&plan->kept, OUT, plan->out + row_offset(plan, s), plan->out_format),
+                     r.column, r.columns, from);
+    }
+}
+
+void folder_deliver(const Folder *folder, Partials all, Results r, char *buffer) {
+    const FoldPlan *plan = folder->plan;
+    if (plan->finish.mode == FINISH_LATER) {
+        hand_on(plan, all, r);
+        return;
+    }
+    char *second = buffer + STAGE_BYTES / 2;
+    folder->loops->finish(buffer, second, all, r.segments * r.columns, &plan->fold, &plan->finish,
+                          (double)plan->entries.count);
+    if (plan->second)
+        put_flat(plan, flat_of(&plan->kept, AUX, plan->second, plan->second_format), r.column,
+                 r.columns, second);
+    if (!put_as_tile(plan, r, buffer))
+        put_rows(plan, r, buffer);
+}

@@ -1,0 +1,170 @@
+#include "cpu/folder.h"
+
+#include "cpu/loops/vector.h"
+
+static const FoldLoops *loops_for(Fold f) {
+    bool keys = keeps_keys(f.kind);
+    bool by_size = keys ? !is_float(f.dtype) : f.dtype == UINT64;
+    DType dtype = by_size ? signed_of_size(dtype_size(f.dtype)) : f.dtype;
+    const FoldLoops *const *list = keys ? *LOOPS(key_folds) : *LOOPS(arithmetic_folds);
+    while ((*list)->fold.kind != f.kind || (*list)->fold.dtype != dtype ||
+           (*list)->fold.skipna != f.skipna || (*list)->fold.weighted != f.weighted)
+        list++;
+    return *list;
+}
+
+void folder_open(Folder *folder, const FoldPlan *plan) {
+    Fold f = plan->fold;
+    bool twice = plan->partner || (plan->via != plan->in_format.dtype && plan->via != f.dtype);
+    *folder = (Folder){
+        .plan = plan,
+        .loops = loops_for(f),
+        .size = dtype_size(f.dtype),
+        .casts_twice = twice,
+        .in_fold_dtype = !twice && same_format(plan->in_format, native(f.dtype)),
+        .counts_here = f.counts && !counts_itself(f),
+    };
+}
+
+Status folder_allocate(Call *call, const Folder *folder, int64_t count, Partials *partials) {
+    *partials = (Partials){.pitch = round_up(count * 8, CACHE_LINE) + 5 * CACHE_LINE};
+    return call_scratch(call, field_span(folder->plan->fold), partials->pitch, &partials->data);
+}
+
+static void stage_in_two_casts(const Folder *folder, char *buffer, Run run, int64_t count) {
+    const FoldPlan *plan = folder->plan;
+    DType dtype = plan->fold.dtype;
+    uint64_t cast[STAGE];
+    double partners[STAGE];
+    copy_run(packed_run(cast, plan->via), run, count);
+    copy_run(packed_run(buffer, dtype), packed_run(cast, plan->via), count);
+    if (!plan->partner)
+        return;
+    copy_run(packed_run(partners, FLOAT64),
+             run_at(run.data + plan->partner, run.stride, run.format), count);
+    for (int64_t i = 0; i < count; i++)
+        if (partners[i] != partners[i])
+            store_bits(folder->size, buffer, i, from_double(dtype, NAN));
+}
+
+void folder_stage(const Folder *folder, char *buffer, Tile tile) {
+    Run run = tile.run;
+    if (!folder->casts_twice) {
+        copy_tile(packed_run(buffer, folder->plan->fold.dtype), tile.count * folder->size, run,
+                  tile.pitch, tile.lines, tile.count);
+        return;
+    }
+    for (int64_t line = 0; line < tile.lines; line++)
+        for (int64_t i = 0; i < tile.count; i += STAGE) {
+            run.data = tile.run.data + line * tile.pitch + i * run.stride;
+            stage_in_two_casts(folder, buffer + (line * tile.count + i) * folder->size, run,
+                               least(STAGE, tile.count - i));
+        }
+}
+
+const char *folder_read(const Folder *folder, char *buffer, const Loop *loop, int64_t at,
+                        int64_t first, int64_t count) {
+    Flat flat = flat_of(loop, IN, folder->plan->in + at, folder->plan->in_format);
+    for (int64_t done = 0; done < count;) {
+        Tile tile = flat_tile(flat, first + done, count - done);
+        if (tile.count == count && folder->in_fold_dtype && tile.run.stride == folder->size)
+            return tile.run.data;
+        folder_stage(folder, buffer + done * folder->size, tile);
+        done += tile.lines * tile.count;
+    }
+    return buffer;
+}
+
+static double *counts_of(Partials all) {
+    return (double *)(all.data + FIELD_COUNT * all.pitch) + all.first;
+}
+
+void folder_start(const Folder *folder, Partials all, int64_t count) {
+    folder->loops->start(all, count);
+    if (folder->counts_here)
+        memset(counts_of(all), 0, (size_t)count * sizeof(double));
+}
+
+static void count_rows(Partials all, const Entries *e) {
+    for (int64_t first = 0, end = 0; first < e->count; first = end) {
+        int64_t slot = e->slots ? e->slots[first] : 0;
+        while (end < e->count && (!e->slots || e->slots[end] == slot))
+            end++;
+        double *counts = counts_of(all) + slot;
+        for (int64_t c = 0; c < e->columns; c++)
+            counts[c] += (double)(end - first);
+    }
+}
+
+static void stage_and_fold_rows(const Folder *folder, Partials all, const Entries *e,
+                                int64_t stride, char *buffer) {
+    enum { MOST_ROWS = 64 };
+    int64_t bytes = e->columns * folder->size;
+    int64_t rows = clamp(16 * KIB / bytes / FOLD_STEP * FOLD_STEP, FOLD_STEP, MOST_ROWS);
+    int64_t offsets[MOST_ROWS];
+    for (int64_t first = 0; first < e->count; first += rows) {
+        int64_t count = least(rows, e->count - first);
+        for (int64_t k = 0; k < count; k++) {
+            int64_t i = first + k;
+            if (e->ahead && i + e->ahead < e->count)
+                prefetch_row(e->in, e->offsets[i + e->ahead], e->columns * magnitude(stride));
+            offsets[k] = k * bytes;
+            Run row = run_at(e->in + e->offsets[i], stride, folder->plan->in_format);
+            folder_stage(folder, buffer + offsets[k], (Tile){row, 0, 1, e->columns});
+        }
+        Entries staged = {buffer,
+                          count,
+                          e->columns,
+                          offsets,
+                          e->slots ? e->slots + first : NULL,
+                          e->places ? e->places + first : NULL,
+                          e->weights ? e->weights + first : NULL};
+        folder->loops->rows(all, &staged, folder->plan->fold.flip);
+    }
+}
+
+void folder_rows(const Folder *folder, Partials all, const Entries *entries, int64_t stride,
+                 char *buffer) {
+    if (entries->in == buffer || (folder->in_fold_dtype && stride == folder->size))
+        folder->loops->rows(all, entries, folder->plan->fold.flip);
+    else
+        stage_and_fold_rows(folder, all, entries, stride, buffer);
+    if (folder->counts_here)
+        count_rows(all, entries);
+}
+
+void folder_items(const Folder *folder, Partials all, const Entries *entries) {
+    folder->loops->items(all, entries, folder->plan->fold.flip);
+    double *counts = folder->counts_here ? counts_of(all) : NULL;
+    for (int64_t i = 0; counts && i < entries->count; i++)
+        counts[entries->slots[i]] += 1;
+}
+
+void folder_lines(const Folder *folder, Partials all, const Lines *lines) {
+    folder->loops->lines(all, lines, folder->plan->fold.flip);
+    const int64_t *bounds = lines->bounds;
+    for (int64_t j = 0; folder->counts_here && j < lines->count; j++)
+        counts_of(all)[j] = (double)(bounds ? bounds[j + 1] - bounds[j] : lines->length);
+}
+
+void folder_join(const Folder *folder, Partials to, Partials from, int64_t count) {
+    folder->loops->join(to, from, count);
+    for (int64_t i = 0; folder->counts_here && i < count; i++)
+        counts_of(to)[i] += counts_of(from)[i];
+}
+
+void folder_join_copies(const Folder *folder, Partials all, int64_t copies, int64_t count) {
+    for (; copies > 1; copies -= copies / 2)
+        folder_join(folder, all, partials_from(all, (copies - copies / 2) * count),
+                    copies / 2 * count);
+}
+
+void folder_copy(const Folder *folder, Partials to, Partials from, int64_t count) {
+    Fold f = folder->plan->fold;
+    for (int field = 0; field < FIELD_LIMIT; field++) {
+        int64_t size = field_size(f, field);
+        if (has_field(f, field))
+            memcpy(to.data + field * to.pitch + to.first * size,
+                   from.data + field * from.pitch + from.first * size, (size_t)(count * size));
+    }
+}

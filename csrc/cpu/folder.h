@@ -1,0 +1,60 @@
+// What the drivers of reductions, segments and bins share: a plan with its typed loops, and the
+// steps of a fold with staging and counting added.
+#pragma once
+
+#include <stdalign.h>
+
+#include "cpu/drivers.h"
+#include "cpu/flat.h"
+#include "cpu/loops/fold.h"
+#include "plan/fold.h"
+
+// Partials that a block holds at once, and bytes that it stages at once.
+enum { SLOTS = 2048, STAGE_BYTES = FOLD_STEP * SLOTS * 8 };
+
+typedef struct {
+    // The padding keeps the fields out of one another's cache sets.
+    alignas(CACHE_LINE) uint64_t fields[FIELD_LIMIT][SLOTS + 40];
+    alignas(CACHE_LINE) char elements[STAGE_BYTES];
+} Workspace;
+
+typedef struct {
+    const FoldPlan *plan;
+    const FoldLoops *loops;
+    int64_t size;       // of an element of the fold's dtype
+    bool casts_twice;   // staging needs more than one copy
+    bool in_fold_dtype; // contiguous elements need no staging
+    bool counts_here;   // the partials keep counts, and the loops leave them alone
+} Folder;
+
+INLINE Partials partials_of(Workspace *workspace) {
+    return (Partials){(char *)workspace->fields, sizeof workspace->fields[0], 0};
+}
+
+void folder_open(Folder *folder, const FoldPlan *plan);
+Status folder_allocate(Call *call, const Folder *folder, int64_t count, Partials *partials);
+
+// Packs a tile of the input into `buffer` as the fold's dtype.
+void folder_stage(const Folder *folder, char *buffer, Tile tile);
+// Steps of `loop`, from the input at offset `at`: themselves if they are packed, else in `buffer`.
+const char *folder_read(const Folder *folder, char *buffer, const Loop *loop, int64_t at,
+                        int64_t first, int64_t count);
+
+void folder_start(const Folder *folder, Partials all, int64_t count);
+// The rows are in the input's format, with elements `stride` bytes apart.
+void folder_rows(const Folder *folder, Partials all, const Entries *entries, int64_t stride,
+                 char *buffer);
+void folder_items(const Folder *folder, Partials all, const Entries *entries);
+void folder_lines(const Folder *folder, Partials all, const Lines *lines);
+void folder_join(const Folder *folder, Partials to, Partials from, int64_t count);
+// Joins `copies` groups of `count` partials into the first, as a tree.
+void folder_join_copies(const Folder *folder, Partials all, int64_t copies, int64_t count);
+void folder_copy(const Folder *folder, Partials to, Partials from, int64_t count);
+
+// Partial s * columns + c belongs to segment `segment + s` and step `column + c` of the kept loop.
+typedef struct {
+    int64_t segment, segments, column, columns;
+} Results;
+
+// Finishes up to SLOTS partials and puts them in the output. `buffer` has STAGE_BYTES.
+void folder_deliver(const Folder *folder, Partials all, Results results, char *buffer);

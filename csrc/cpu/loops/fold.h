@@ -1,0 +1,48 @@
+// The typed loops of one fold. Elements are contiguous and of the fold's dtype.
+#pragma once
+
+#include "core/finish.h"
+#include "core/partials.h"
+#include "cpu/isa.h"
+
+// Entry i is the row at in + offsets[i], and enters the partials from slots[i] on.
+typedef struct {
+    const char *in;
+    int64_t count, columns;
+    const int64_t *offsets;
+    const int64_t *slots; // NULL if all are 0
+    const int64_t *places;
+    const uint64_t *weights;
+    int64_t ahead; // rows to prefetch ahead
+} Entries;
+
+// Line j starts at in + j * pitch, or covers elements [bounds[j], bounds[j + 1]) of `in`, if the
+// element at `in` has the place `place`.
+typedef struct {
+    const char *in;
+    int64_t count, pitch, length, place;
+    const int64_t *bounds;
+} Lines;
+
+// Lines shorter than this are folded an element at a time.
+enum { SHORTEST_VECTOR_LINE = 32 };
+
+// These leave the count field to the caller, unless the fold counts itself.
+typedef struct {
+    Fold fold;
+    void (*start)(Partials all, int64_t count);
+    void (*rows)(Partials all, const Entries *entries, uint64_t flip);
+    // As `rows` for one column, with entry i at element i of `in`.
+    void (*items)(Partials all, const Entries *entries, uint64_t flip);
+    // Overwrites partial j with that of line j. Takes no weights.
+    void (*lines)(Partials all, const Lines *lines, uint64_t flip);
+    void (*join)(Partials to, Partials from, int64_t count);
+    // `uniform` is the count of every partial, unless the fold keeps counts.
+    void (*finish)(char *out, char *second, Partials all, int64_t count, const Fold *fold,
+                   const Finish *finish, double uniform);
+} FoldLoops;
+
+// Both lists end in NULL.
+typedef const FoldLoops *FoldList[32];
+DECLARE_LOOPS(FoldList, arithmetic_folds);
+DECLARE_LOOPS(FoldList, key_folds);

@@ -1,0 +1,256 @@
+// The bodies of the fold loops. Each is instantiated with a constant Fold.
+#pragma once
+
+#include "cpu/loops/fold.h"
+#include "cpu/loops/vector.h"
+
+enum { MOST_LANES = 32, BYTES_AHEAD = 2048 };
+
+INLINE Fold constant_fold(FoldKind kind, DType dtype, bool skipna, bool weighted, uint64_t flip) {
+    Fold f = {kind, dtype, skipna, weighted, false, flip};
+    f.counts = counts_itself(f);
+    return f;
+}
+
+INLINE void start_all(Fold f, Partials all, int64_t count) {
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++)
+        store_partial(f, all, i, fold_start(f));
+}
+
+INLINE void join_all(Fold f, Partials to, Partials from, int64_t count) {
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++)
+        store_partial(f, to, i, fold_join(f, load_partial(f, to, i), load_partial(f, from, i)));
+}
+
+// Adds `n` rows to the same partials, so that these are loaded and stored once for all of them.
+INLINE void add_rows(Fold f, Partials all, const char *const *rows, Step step, int n,
+                     int64_t columns) {
+    INDEPENDENT
+    for (int64_t c = 0; c < columns; c++) {
+        UNROLLED
+        for (int k = 0; k < n; k++)
+            step.bits[k] = load_bits(dtype_size(f.dtype), rows[k], c);
+        store_partial(f, all, c, fold_add(f, load_partial(f, all, c), &step, n));
+    }
+}
+
+INLINE Step step_at(Fold f, const Entries *e, int64_t i, int n) {
+    Step step = {{0}};
+    UNROLLED
+    for (int k = 0; k < n; k++) {
+        step.weights[k] = f.weighted ? e->weights[i + k] : 0;
+        step.places[k] = f.kind == FOLD_POSITION ? e->places[i + k] : 0;
+    }
+    return step;
+}
+
+INLINE void add_entries(Fold f, Partials all, const Entries *e, int64_t i, int n) {
+    const char *rows[FOLD_STEP];
+    UNROLLED
+    for (int k = 0; k < n; k++)
+        rows[k] = e->in + e->offsets[i + k];
+    for (int64_t k = i + e->ahead; e->ahead && k < least(i + e->ahead + n, e->count); k++)
+        prefetch_row(e->in, e->offsets[k], e->columns * dtype_size(f.dtype));
+    add_rows(f, partials_from(all, e->slots ? e->slots[i] : 0), rows, step_at(f, e, i, n), n,
+             e->columns);
+}
+
+// The slots of rows never fall.
+INLINE void fold_rows(Fold f, Partials all, const Entries *entries) {
+    Entries e = *entries;
+    for (int64_t k = 0; k < least(e.ahead, e.count); k++)
+        prefetch_row(e.in, e.offsets[k], e.columns * dtype_size(f.dtype));
+    for (int64_t i = 0; i < e.count;) {
+        int64_t last = i + FOLD_STEP - 1;
+        if (last < e.count && (!e.slots || e.slots[i] == e.slots[last])) {
+            add_entries(f, all, &e, i, FOLD_STEP);
+            i += FOLD_STEP;
+        } else {
+            add_entries(f, all, &e, i++, 1);
+        }
+    }
+}
+
+INLINE Partial add_items(Fold f, Partial p, const Entries *e, int64_t i, int n) {
+    Step step = step_at(f, e, i, n);
+    UNROLLED
+    for (int k = 0; k < n; k++)
+        step.bits[k] = load_bits(dtype_size(f.dtype), e->in, i + k);
+    return fold_add(f, p, &step, n);
+}
+
+INLINE bool share_a_slot(const int64_t *slots, int count) {
+    if (slots[0] != slots[count - 1] || slots[0] != slots[1])
+        return false;
+    int64_t differences = 0;
+    for (int k = 0; k < count; k++)
+        differences |= slots[k] ^ slots[0];
+    return !differences;
+}
+
+// A run of one slot stays in registers: through memory, each update would wait for the last.
+INLINE void fold_items(Fold f, Partials all, const Entries *entries) {
+    enum { RUN = 4 * FOLD_STEP };
+    Entries e = *entries;
+    for (int64_t first = 0; first < e.count; first += RUN) {
+        int64_t end = least(first + RUN, e.count);
+        if (end - first == RUN && share_a_slot(e.slots + first, RUN)) {
+            Partial p = load_partial(f, all, e.slots[first]);
+            for (int64_t i = first; i < end; i += FOLD_STEP)
+                p = add_items(f, p, &e, i, FOLD_STEP);
+            store_partial(f, all, e.slots[first], p);
+            continue;
+        }
+#pragma GCC unroll 2
+        for (int64_t i = first; i < end; i++) {
+            int64_t slot = e.slots[i];
+            store_partial(f, all, slot, add_items(f, load_partial(f, all, slot), &e, i, 1));
+        }
+    }
+}
+
+INLINE void add_lanes(Fold f, Partials lanes, const char *line, int n, int64_t width) {
+    const char *rows[FOLD_STEP];
+    UNROLLED
+    for (int k = 0; k < n; k++)
+        rows[k] = line + k * width * dtype_size(f.dtype);
+    add_rows(f, lanes, rows, (Step){{0}}, n, width);
+}
+
+// The number of lanes is the same on every instruction set, and so is the order of additions.
+INLINE Partial fold_long_line(Fold f, const char *line, int64_t length, int64_t *done) {
+    const int64_t size = dtype_size(f.dtype);
+    const int64_t width = size < 8 && f.kind < FOLD_SUM ? MOST_LANES : MOST_LANES / 2;
+    _Alignas(CACHE_LINE) uint64_t fields[FIELD_LIMIT][MOST_LANES];
+    Partials lanes = {(char *)fields, sizeof fields[0], 0};
+    start_all(f, lanes, width);
+    int64_t i = 0;
+    for (; i + FOLD_STEP * width <= length; i += FOLD_STEP * width) {
+        for (int64_t at = 0; at < FOLD_STEP * width * size; at += CACHE_LINE)
+            prefetch(line, i * size + at + BYTES_AHEAD);
+        add_lanes(f, lanes, line + i * size, FOLD_STEP, width);
+    }
+    // An extreme may see elements twice, so its last lanes overlap the ones before.
+    for (; keeps_keys(f.kind) ? i < length : i + width <= length; i += width)
+        add_lanes(f, lanes, line + least(i, length - width) * size, 1, width);
+    *done = i;
+    UNROLLED
+    for (int level = 1; level <= 5; level++)
+        join_all(f, lanes, partials_from(lanes, width >> level), width >> level);
+    return load_partial(f, lanes, 0);
+}
+
+INLINE Partial fold_line(Fold f, const char *line, int64_t length, int64_t place) {
+    int64_t i = 0;
+    Partial p = length < SHORTEST_VECTOR_LINE || f.kind == FOLD_POSITION
+                    ? fold_start(f)
+                    : fold_long_line(f, line, length, &i);
+    for (; i < length; i++)
+        p = fold_add_one(f, p, load_bits(dtype_size(f.dtype), line, i), 0, place + i);
+    return p;
+}
+
+INLINE bool reaches(Fold f, const char *line, int64_t i, uint64_t best) {
+    return !key_beats(f, best, low_bits(f.dtype, load_bits(dtype_size(f.dtype), line, i) ^ f.flip));
+}
+
+// Finds the stretch with the extreme at the speed of a maximum, then searches that stretch alone.
+INLINE Partial locate_in_line(Fold f, const char *line, int64_t length, int64_t place) {
+    const int64_t size = dtype_size(f.dtype);
+    const int64_t stretch = 4096 / size;
+    Fold extreme = f;
+    extreme.kind = FOLD_EXTREME;
+    Partial p = fold_start(f);
+    int64_t i = 0;
+    for (int64_t first = 0; first < length; first += stretch) {
+        uint64_t key =
+            fold_line(extreme, line + first * size, least(stretch, length - first), 0).value;
+        if (key_beats(f, key, p.value)) {
+            p.value = key;
+            i = first;
+        }
+    }
+    if (f.skipna && partial_is_empty(extreme, p))
+        return p;
+    for (; i + MOST_LANES < length; i += MOST_LANES) {
+        int found = 0;
+        for (int64_t lane = 0; lane < MOST_LANES; lane++)
+            found |= reaches(f, line, i + lane, p.value);
+        if (found)
+            break;
+    }
+    // Another thread may have changed the line meanwhile.
+    while (i + 1 < length && !reaches(f, line, i, p.value))
+        i++;
+    p.other = (uint64_t)(place + i);
+    return p;
+}
+
+INLINE void fold_lines(Fold f, Partials all, const Lines *lines) {
+    Lines l = *lines;
+    for (int64_t j = 0; !f.weighted && j < l.count; j++) {
+        int64_t place = l.bounds ? l.bounds[j] : l.place;
+        int64_t length = l.bounds ? l.bounds[j + 1] - place : l.length;
+        const char *line = l.in + j * l.pitch + (place - l.place) * dtype_size(f.dtype);
+        store_partial(f, all, j,
+                      f.kind == FOLD_POSITION && length >= SHORTEST_VECTOR_LINE
+                          ? locate_in_line(f, line, length, place)
+                          : fold_line(f, line, length, place));
+    }
+}
+
+INLINE void finish_all(Fold f, Finish finish, char *out, char *second, Partials all, int64_t count,
+                       bool counted, double uniform) {
+    const int64_t size = field_size(f, f.kind == FOLD_POSITION ? FIELD_ERROR : FIELD_TOTAL);
+    f.counts = counted;
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++) {
+        Partial p = load_partial(f, all, i);
+        p.count = counted ? p.count : uniform;
+        store_bits(size, out, i, fold_finish(f, finish, p));
+        if (f.kind == FOLD_RANGE)
+            store_bits(size, second, i, element_of_key(f, p.value));
+    }
+}
+
+// A plain sum is spared the division that a mean needs.
+INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t count, bool counted,
+                       Finish finish, double uniform) {
+    if (finish.op == OP_SUM && !finish.fills && f.kind != FOLD_MOMENTS && !keeps_keys(f.kind))
+        finish_all(f, (Finish){OP_SUM, finish.mode}, out, second, all, count, false, 0);
+    else if (counted || f.counts)
+        finish_all(f, finish, out, second, all, count, true, 0);
+    else
+        finish_all(f, finish, out, second, all, count, false, uniform);
+}
+
+#define DEFINE_FOLD(name, ...)                                                                     \
+    static void name##_start(Partials all, int64_t count) {                                        \
+        start_all(constant_fold(__VA_ARGS__, 0), all, count);                                      \
+    }                                                                                              \
+    static void name##_rows(Partials all, const Entries *entries, uint64_t flip) {                 \
+        fold_rows(constant_fold(__VA_ARGS__, flip), all, entries);                                 \
+    }                                                                                              \
+    static void name##_items(Partials all, const Entries *entries, uint64_t flip) {                \
+        fold_items(constant_fold(__VA_ARGS__, flip), all, entries);                                \
+    }                                                                                              \
+    static void name##_lines(Partials all, const Lines *lines, uint64_t flip) {                    \
+        fold_lines(constant_fold(__VA_ARGS__, flip), all, lines);                                  \
+    }                                                                                              \
+    static void name##_join(Partials to, Partials from, int64_t count) {                           \
+        join_all(constant_fold(__VA_ARGS__, 0), to, from, count);                                  \
+    }                                                                                              \
+    static void name##_finish(char *out, char *second, Partials all, int64_t count,                \
+                              const Fold *fold, const Finish *finish, double uniform) {            \
+        finish_any(constant_fold(__VA_ARGS__, fold->flip), out, second, all, count, fold->counts,  \
+                   *finish, uniform);                                                              \
+    }                                                                                              \
+    static const FoldLoops name = {{__VA_ARGS__}, name##_start, name##_rows,  name##_items,        \
+                                   name##_lines,  name##_join,  name##_finish};
+
+#define LIST_FOLD(name, ...) &(name),
+
+enum { KEEP_NAN, SKIP_NAN };
+enum { PLAIN, WEIGHTED };

@@ -1,0 +1,23 @@
+// Updates in place.
+#pragma once
+
+#include "core/operator.h"
+#include "cpu/isa.h"
+
+// In order, combines the `columns` native elements at in + from[i] into those at out + to[i].
+typedef struct {
+    char *out;
+    const char *in;
+    const int64_t *to, *from;
+    int64_t count, columns;
+    bool prefetch;
+} Updates;
+
+typedef struct {
+    void (*apply)(Operator op, Format format, const Updates *updates);
+    // Combines a fold's contiguous results into a run of the target, rounding once.
+    void (*merge)(Operator op, char *out, int64_t stride, Format format, const char *results,
+                  DType wide, int64_t count);
+} UpdateLoops;
+
+DECLARE_LOOPS(UpdateLoops, update_loops);

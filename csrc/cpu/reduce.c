@@ -1,0 +1,278 @@
+// Plain reductions. The entries are cut into pieces by the shape alone, blocks take whole pieces,
+// and the pieces join as a tree.
+#include "cpu/folder.h"
+
+enum {
+    LINE_PIECE_BYTES = 32 * 1024,
+    NARROWEST_ROW = 8, // narrower ones do not pay for a vector loop
+    ROWS_AT_ONCE = 64,
+};
+
+typedef struct {
+    Folder folder;
+    const Loop *kept, *entries;
+    int64_t pieces;
+    int64_t span;      // entries in a piece
+    int64_t stretch;   // entries that are cut into pieces together
+    int64_t copies;    // narrow rows that are read as one
+    int64_t tiles;     // of the kept steps
+    int64_t tile_span; // kept steps in a tile
+    bool crosses;      // a tile is staged as a whole, whatever kept lines it crosses
+    Partials stored;   // by piece and then by kept step, if there are several pieces
+} Reduce;
+
+typedef struct {
+    int64_t first, count;
+} Range;
+
+// Range `index` of a series in which each `stretch` is cut into `span`s.
+static Range cut(int64_t stretch, int64_t span, int64_t index) {
+    if (index == 0)
+        return (Range){0, least(span, stretch)};
+    int64_t cuts = ceil_div(stretch, span);
+    int64_t within = index % cuts * span;
+    return (Range){index / cuts * stretch + within, least(span, stretch - within)};
+}
+
+// Tiles wider than a kept line hold whole lines, and narrower ones stay inside a line.
+static int64_t tile_stretch(const Reduce *job) {
+    int64_t line = innermost(job->kept)->size;
+    return job->crosses || job->tile_span >= line ? job->kept->count : line;
+}
+
+static void complete(const Reduce *job, Workspace *space, Range tile, int64_t piece) {
+    if (job->pieces == 1)
+        folder_deliver(&job->folder, partials_of(space), (Results){0, 1, tile.first, tile.count},
+                       space->elements);
+    else
+        folder_copy(&job->folder, partials_from(job->stored, piece * job->kept->count + tile.first),
+                    partials_of(space), tile.count);
+}
+
+static void fold_lines(const Reduce *job, Workspace *space, Range tile, Range piece) {
+    const Folder *folder = &job->folder;
+    const FoldPlan *plan = folder->plan;
+    for (int64_t done = 0; done < tile.count;) {
+        int64_t at = locate(job->kept, tile.first + done).of[IN];
+        Lines lines = {
+            folder_read(folder, space->elements, job->entries, at, piece.first, piece.count), 1, 0,
+            piece.count, piece.first};
+        if (lines.in != space->elements) {
+            Tile starts = flat_tile(flat_of(job->kept, IN, plan->in, plan->in_format),
+                                    tile.first + done, tile.count - done);
+            lines.count = starts.count;
+            lines.pitch = starts.run.stride;
+        }
+        folder_lines(folder, partials_from(partials_of(space), done), &lines);
+        done += lines.count;
+    }
+}
+
+// Stages each entry's part of the tile as one row, which transposes short lines.
+static void fold_crossing(const Reduce *job, Workspace *space, Range tile, Entries *rows,
+                          int64_t *offsets) {
+    const Folder *folder = &job->folder;
+    const FoldPlan *plan = folder->plan;
+    int64_t bytes = tile.count * folder->size;
+    bool regular = job->kept->rank == 1 && job->entries->rank == 1;
+    if (regular) {
+        int64_t stride = job->kept->axes[0].stride.of[IN];
+        Run run = run_at(plan->in + offsets[0] + tile.first * stride, stride, plan->in_format);
+        folder_stage(folder, space->elements,
+                     (Tile){run, job->entries->axes[0].stride.of[IN], rows->count, tile.count});
+    }
+    for (int64_t k = 0; k < rows->count; k++) {
+        char *row = space->elements + k * bytes;
+        const char *read =
+            regular ? row : folder_read(folder, row, job->kept, offsets[k], tile.first, tile.count);
+        if (read != row)
+            memcpy(row, read, (size_t)bytes);
+        offsets[k] = k * bytes;
+    }
+    rows->in = space->elements;
+    rows->columns = tile.count;
+    folder_rows(folder, partials_of(space), rows, 0, space->elements);
+}
+
+static void fold_columns(const Reduce *job, Workspace *space, Range tile, Range piece) {
+    const Folder *folder = &job->folder;
+    const Axis *across = innermost(job->kept);
+    int64_t offsets[ROWS_AT_ONCE];
+    int64_t places[ROWS_AT_ONCE];
+    int64_t at_once = ROWS_AT_ONCE;
+    if (job->crosses)
+        at_once =
+            least(at_once, STAGE_BYTES / (job->tile_span * folder->size) / FOLD_STEP * FOLD_STEP);
+    folder_start(folder, partials_of(space), tile.count);
+    for (int64_t first = piece.first, end = first + piece.count; first < end; first += at_once) {
+        Entries rows = {.count = least(at_once, end - first), .offsets = offsets, .places = places};
+        flat_offsets(offsets, job->entries, IN, first, rows.count);
+        for (int64_t k = 0; k < rows.count; k++)
+            places[k] = first + k;
+        if (job->crosses) {
+            fold_crossing(job, space, tile, &rows, offsets);
+            continue;
+        }
+        rows.columns = least(tile.count, across->size);
+        rows.ahead = rows.count > 2 * FOLD_STEP ? FOLD_STEP : 0;
+        for (int64_t done = 0; done < tile.count; done += rows.columns) {
+            rows.in = folder->plan->in + locate(job->kept, tile.first + done).of[IN];
+            folder_rows(folder, partials_from(partials_of(space), done), &rows,
+                        across->stride.of[IN], space->elements);
+        }
+    }
+}
+
+// Reads `copies` narrow rows as one wide one, and joins the copies at the end.
+static void fold_narrow_columns(const Reduce *job, Workspace *space, Range tile, Range piece) {
+    const Folder *folder = &job->folder;
+    Partials all = partials_of(space);
+    int64_t stride = innermost(job->kept)->stride.of[IN];
+    int64_t offsets[ROWS_AT_ONCE];
+    int64_t places[ROWS_AT_ONCE];
+    Entries rows = {folder->plan->in + locate(job->kept, tile.first).of[IN], .offsets = offsets,
+                    .places = places, .ahead = 2 * FOLD_STEP};
+    folder_start(folder, all, job->copies * tile.count);
+    for (int64_t first = piece.first, end = first + piece.count; first < end;) {
+        int64_t copies = least(job->copies, end - first);
+        rows.count = least(ROWS_AT_ONCE, (end - first) / copies);
+        rows.columns = copies * tile.count;
+        for (int64_t k = 0; k < rows.count; k++, first += copies) {
+            offsets[k] = locate(job->entries, first).of[IN];
+            places[k] = first;
+        }
+        folder_rows(folder, all, &rows, stride, space->elements);
+    }
+    uint64_t *found = space->fields[FIELD_ERROR];
+    for (int64_t copy = 0; folder->plan->fold.kind == FOLD_POSITION && copy < job->copies; copy++)
+        for (int64_t c = 0; c < tile.count; c++, found++)
+            *found += *found == UINT64_MAX ? 0 : (uint64_t)copy;
+    folder_join_copies(folder, all, job->copies, tile.count);
+}
+
+// Neighbouring units share a piece, and so the cache lines of interleaved tiles.
+static void reduce_block(void *context, Block block) {
+    const Reduce *job = context;
+    Workspace space;
+    int64_t piece = block.begin ? block.begin / job->tiles : 0;
+    int64_t tile = block.begin - piece * job->tiles;
+    for (int64_t unit = block.begin; unit < block.end; unit++) {
+        Range steps = cut(tile_stretch(job), job->tile_span, tile);
+        Range entries = cut(job->stretch, job->span, piece);
+        (job->copies == 0   ? fold_lines
+         : job->copies == 1 ? fold_columns
+                            : fold_narrow_columns)(job, &space, steps, entries);
+        complete(job, &space, steps, piece);
+        if (++tile == job->tiles) {
+            tile = 0;
+            piece++;
+        }
+    }
+}
+
+static void join_pieces(void *context, Block block) {
+    const Reduce *job = context;
+    alignas(CACHE_LINE) char buffer[STAGE_BYTES];
+    int64_t count = job->kept->count;
+    folder_join_copies(&job->folder, job->stored, job->pieces, count);
+    for (int64_t first = 0; first < count; first += SLOTS)
+        folder_deliver(&job->folder, partials_from(job->stored, first),
+                       (Results){0, 1, first, least(SLOTS, count - first)}, buffer);
+}
+
+// Evenly, into pieces of about `most` entries or fewer.
+static void cut_entries(Reduce *job, int64_t stretch, int64_t most, int64_t unit) {
+    job->stretch = job->span = stretch;
+    job->pieces = 1;
+    if (stretch == job->entries->count && stretch <= most)
+        return;
+    job->span = round_up(ceil_div(stretch, ceil_div(stretch, most)), unit);
+    job->pieces = job->entries->count / stretch * ceil_div(stretch, job->span);
+}
+
+static void plan_lines(Reduce *job) {
+    int64_t size = job->folder.size;
+    int64_t line = innermost(job->entries)->size;
+    cut_entries(job, line * size >= 2 * KIB ? line : job->entries->count, LINE_PIECE_BYTES / size,
+                128);
+    job->crosses = true;
+    job->tile_span =
+        job->kept->count == 1 ? 1 : clamp(LINE_PIECE_BYTES / (job->span * size), 1, 256);
+}
+
+// Pieces are long enough that their partials are a small part of the traffic, and short enough
+// that float32 moments keep their accuracy.
+static void cut_columns(Reduce *job, int64_t stretch, int64_t tile_span) {
+    const FoldPlan *plan = job->folder.plan;
+    int64_t partial_bytes = INT64_C(8) * (field_span(plan->fold) - plan->fold.counts);
+    int64_t shortest = greatest(64 * partial_bytes, 64 * KIB / tile_span) / plan->in_format.size;
+    int64_t wanted = ceil_div(256 * tile_span, job->kept->count);
+    int64_t most = greatest(shortest, ceil_div(job->entries->count, wanted));
+    if (plan->fold.kind == FOLD_MOMENTS)
+        most = least(most, 16384 * job->copies);
+    cut_entries(job, stretch, most, FOLD_STEP * job->copies);
+}
+
+static void plan_columns(Reduce *job, int cores) {
+    int64_t line = innermost(job->kept)->size;
+    int64_t count = job->entries->count;
+    job->copies = 1;
+    job->crosses =
+        line < NARROWEST_ROW || line * count < 128 || entries_are_finest(job->folder.plan);
+    int64_t widest =
+        job->crosses ? clamp(16 * KIB / job->folder.size / greatest(count, 1) / 32 * 32, 64, SLOTS)
+                     : SLOTS;
+    cut_columns(job, count, least(job->kept->count, widest));
+    // How the kept steps are tiled changes no bit, so it may follow the cores.
+    int64_t wanted = ceil_div(INT64_C(2) * cores, job->pieces);
+    int64_t span = clamp(round_up(job->kept->count / wanted, 32), 256, widest);
+    if (!job->crosses)
+        span =
+            span >= line ? span / line * line : round_up(ceil_div(line, ceil_div(line, span)), 32);
+    job->tile_span = span;
+}
+
+static bool plan_narrow_columns(Reduce *job) {
+    const Axis *across = innermost(job->kept);
+    const Axis *along = innermost(job->entries);
+    int64_t copies = across->size <= 8 ? 64 : 32;
+    if (across->size == 1 || across->size * copies > SLOTS || along->size < 8 * copies ||
+        along->stride.of[IN] != across->size * across->stride.of[IN])
+        return false;
+    job->copies = copies;
+    job->tile_span = across->size;
+    cut_columns(job, along->size < 64 * copies ? job->entries->count : along->size, across->size);
+    // A wide row must not run past the end of a line of entries.
+    if (job->entries->rank > 1 && along->size % copies)
+        cut_entries(job, along->size, job->span, FOLD_STEP * copies);
+    return true;
+}
+
+static bool suits_lines(const Reduce *job) {
+    const FoldPlan *plan = job->folder.plan;
+    int64_t count = job->entries->count;
+    if (job->kept->count == 1)
+        return count > 0;
+    if (entries_are_finest(plan))
+        return innermost(job->entries)->size >= SHORTEST_VECTOR_LINE || count >= 256;
+    return innermost(job->kept)->size < NARROWEST_ROW && count >= 256;
+}
+
+Status cpu_reduce(Call *call, const FoldPlan *plan) {
+    Reduce job = {.kept = &plan->kept, .entries = &plan->entries};
+    folder_open(&job.folder, plan);
+    if (!plan_narrow_columns(&job))
+        suits_lines(&job) ? plan_lines(&job) : plan_columns(&job, call->cores);
+    int64_t stretch = tile_stretch(&job);
+    job.tiles =
+        plan->kept.count == 1 ? 1 : plan->kept.count / stretch * ceil_div(stretch, job.tile_span);
+    Work work =
+        fold_work(plan, entries_are_finest(plan) ? PATTERN_REDUCE_ROWS : PATTERN_REDUCE_COLUMNS);
+    work.units = job.tiles * job.pieces;
+    if (job.pieces > 1)
+        TRY(folder_allocate(call, &job.folder, job.pieces * plan->kept.count, &job.stored));
+    TRY(cpu_run(call, work, reduce_block, &job));
+    if (job.pieces > 1)
+        cpu_run_blocks(call, (Work){.units = 1}, 1, join_pieces, &job);
+    return OK;
+}

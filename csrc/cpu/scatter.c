@@ -1,0 +1,132 @@
+// Scatters in place. No two blocks touch the same element, and each keeps the order of the
+// entries, so the result is that of a plain loop.
+#include <stdalign.h>
+
+#include "cpu/drivers.h"
+#include "cpu/flat.h"
+#include "cpu/loops/update.h"
+#include "plan/scatter.h"
+
+// Targets larger than this miss the second-level cache often enough for prefetching to pay.
+#define PREFETCH_FROM_BYTES (512 * KIB)
+// Every block reads every index. For single elements that pays only if updates wait for memory.
+#define SHARED_FROM_BYTES (16 * MIB)
+
+typedef struct {
+    const ScatterPlan *plan;
+    Loop loop;
+    int64_t columns;
+    Format format;     // of the target; raw bytes if values are only copied
+    bool staged;       // the values need a cast
+    bool by_positions; // blocks share out the positions, and not the outermost axis
+    bool prefetch;
+    BadIndex bad;
+} Scatter;
+
+static int64_t keep_owned(int64_t *positions, int64_t *to, int64_t *from, int64_t count,
+                          int64_t low, int64_t high) {
+    int64_t kept = 0;
+    for (int64_t i = 0; i < count; i++) {
+        int64_t position = positions[kept] = positions[i];
+        from[kept] = from[i];
+        if (to)
+            to[kept] = to[i];
+        kept += (uint64_t)(position - low) < (uint64_t)(high - low);
+    }
+    return kept;
+}
+
+static void scatter_steps(Scatter *job, int64_t first, int64_t count, int64_t low, int64_t high) {
+    const ScatterPlan *plan = job->plan;
+    const Loop *loop = &job->loop;
+    int64_t positions[STAGE];
+    int64_t to[STAGE];
+    int64_t from[STAGE];
+    alignas(CACHE_LINE) uint64_t values[STAGE];
+    // The indices were checked, but another thread may have changed them since.
+    if (!flat_positions(positions, flat_of(loop, AUX, plan->indices, plan->index_format), first,
+                        count, plan->rule, &job->bad))
+        return;
+    Updates updates = {plan->out, plan->in, positions, from, count, job->columns, job->prefetch};
+    if (job->staged) {
+        updates.in = flat_read(values, job->format.dtype,
+                               flat_of(loop, IN, plan->in, plan->in_format), first, count);
+        for (int64_t i = 0; i < count; i++)
+            from[i] = i * job->format.size;
+    } else {
+        flat_offsets(from, loop, IN, first, count);
+    }
+    bool moves = loop_stride_bits(loop, OUT) != 0;
+    if (moves)
+        flat_offsets(to, loop, OUT, first, count);
+    if (high - low < plan->rule.size || plan->rule.mode == MODE_SKIP)
+        updates.count = keep_owned(positions, moves ? to : NULL, from, count, low, high);
+    locate_all(positions, updates.count, &plan->rows);
+    for (int64_t i = 0; moves && i < updates.count; i++)
+        positions[i] += to[i];
+    LOOPS(update_loops)->apply(plan->op, job->format, &updates);
+}
+
+static void scatter_block(void *context, Block block) {
+    Scatter *job = context;
+    int64_t inside = job->loop.count / job->loop.axes[0].size;
+    int64_t end = job->by_positions ? job->loop.count : block.end * inside;
+    for (int64_t first = job->by_positions ? 0 : block.begin * inside; first < end; first += STAGE)
+        scatter_steps(job, first, least(STAGE, end - first), job->by_positions ? block.begin : 0,
+                      job->by_positions ? block.end : job->plan->rule.size);
+}
+
+Status cpu_scatter(Call *call, const ScatterPlan *plan) {
+    Scatter job;
+    job.plan = plan;
+    job.bad = (BadIndex){0};
+    loop_copy(&job.loop, &plan->loop);
+    job.format = plan->out_format;
+    if (plan->op == OP_SET && same_format(plan->in_format, job.format))
+        job.format = raw_bytes(job.format.size);
+    job.staged =
+        job.format.dtype != OPAQUE && !same_format(plan->in_format, native(job.format.dtype));
+    job.columns =
+        job.staged ? 1 : loop_widen_item(&job.loop, job.format.size, INT64_MAX) / job.format.size;
+    int64_t span = loop_span(&plan->rows, IN);
+    job.prefetch = span >= PREFETCH_FROM_BYTES;
+    job.by_positions = job.loop.axes[0].stride.of[OUT] == 0;
+    Work work = scatter_work(plan);
+    work.units = job.by_positions ? plan->rule.size : job.loop.axes[0].size;
+    Launch launch;
+    TRY(call_launch(call, work, &launch));
+    if (job.by_positions) {
+        bool pays = job.columns * job.format.size >= CACHE_LINE / 2 || span >= SHARED_FROM_BYTES;
+        launch.blocks = pays ? least(launch.blocks, call->cores) : 1;
+    }
+    cpu_run_blocks(call, work, launch.blocks, scatter_block, &job);
+    return report_bad_index(&job.bad, plan->rule);
+}
+
+// Counts in a hashed table, where collisions can only overstate.
+Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crowded) {
+    int64_t count = plan->loop.count;
+    int64_t size = plan->rule.size;
+    int64_t cells = 2 * floor_power_of_two(clamp(least(size, 256 * KIB), count / 8, 2 * count));
+    int shift = size <= cells ? 0 : 64 - __builtin_ctzll((uint64_t)cells);
+    uint64_t golden = size <= cells ? 1 : UINT64_C(0x9e3779b97f4a7c15);
+    uint8_t *hits = NULL;
+    TRY(call_scratch(call, cells, 1, &hits));
+    memset(hits, 0, (size_t)cells);
+    BadIndex bad = {0};
+    int highest = 0;
+    for (int64_t first = 0; first < count && highest <= most; first += STAGE) {
+        int64_t positions[STAGE];
+        int64_t n = least(STAGE, count - first);
+        if (!flat_positions(positions, flat_of(&plan->loop, AUX, plan->indices, plan->index_format),
+                            first, n, plan->rule, &bad))
+            return report_bad_index(&bad, plan->rule);
+        for (int64_t i = 0; i < n; i++)
+            if (positions[i] != NOWHERE) {
+                int seen = ++hits[(uint64_t)positions[i] * golden >> shift];
+                highest = seen > highest ? seen : highest;
+            }
+    }
+    *crowded = highest > most;
+    return OK;
+}

@@ -1,0 +1,215 @@
+// Chooses how a scatter runs: in place, through private bins, or by grouping its entries first.
+#include "ops/scatter.h"
+
+#include "plan/fold.h"
+#include "plan/scatter.h"
+
+// This many float32 terms may meet in float32.
+enum { LONGEST_NARROW_RUN = 64 };
+
+typedef struct {
+    Call *call;
+    Operator op;
+    bool along;
+    bool checked;  // the indices are known to be good
+    int64_t count; // of the entries
+    int axis;      // the indexed one, if `along`
+    const View *target;
+    Placement placed;
+} Scatter;
+
+static void index_view(const Scatter *job, View *view) {
+    view_copy(view, &job->placed.indices);
+    view_shrink_stretched(view);
+}
+
+static Status check_indices(Scatter *job) {
+    if (job->checked || !mode_raises(job->placed.rule.mode))
+        return OK;
+    View indices;
+    index_view(job, &indices);
+    job->checked = true;
+    return op_positions(job->call, NULL, NULL, &indices, job->placed.rule);
+}
+
+// Puts the indexed axis last, and numbers the lines before it in `lines`.
+static void number_lines(Scatter *job, View *lines) {
+    Placement *p = &job->placed;
+    View target = *job->target;
+    int64_t line = 1;
+    *lines = p->target;
+    lines->data = NULL;
+    for (int d = target.shape.ndim - 1; d >= 0; d--) {
+        bool moves = !(p->entry_axes >> d & 1);
+        lines->strides[d] = moves ? line : 0;
+        line *= moves ? target.shape.dims[d] : 1;
+        p->target.strides[d] = 0;
+        p->entry_axes |= UINT64_C(1) << d;
+    }
+    view_insert_axis(&target, target.shape.ndim, target.shape.dims[job->axis],
+                     target.strides[job->axis]);
+    view_remove_axis(&target, job->axis);
+    loop_over_axes(&p->rows, &target, 0, target.shape.ndim);
+    job->count = count_entries(p);
+}
+
+// Replaces the indices by a contiguous position for each entry. A scatter along an axis becomes one
+// into the flattened target.
+static Status flatten_indices(Scatter *job) {
+    Placement *p = &job->placed;
+    View lines;
+    if (job->along)
+        number_lines(job, &lines);
+    View indices = p->indices;
+    for (int d = 0; d < indices.shape.ndim; d++)
+        if (d == NDIM_LIMIT || !(p->entry_axes >> d & 1))
+            indices.shape.dims[d] = 1;
+    lines.shape = indices.shape;
+    DType dtype = p->rows.count <= INT32_MAX ? INT32 : INT64;
+    TRY(call_temporary(job->call, &p->indices, native(dtype), &indices.shape));
+    TRY(op_positions(job->call, &p->indices, job->along ? &lines : NULL, &indices, p->rule));
+    view_broadcast(&p->indices, &p->values.shape);
+    p->rule = (IndexRule){MODE_SKIP, dtype, p->rows.count};
+    job->along = false;
+    return OK;
+}
+
+static Status in_place(Scatter *job) {
+    TRY(check_indices(job));
+    ScatterPlan plan;
+    plan_scatter(&plan, job->op, &job->placed);
+    // Checked indices raise no more, so a GPU need not wait a second time.
+    if (plan.rule.mode == MODE_RAISE)
+        plan.rule.mode = MODE_WRAP;
+    return job->call->backend->scatter(job->call, &plan);
+}
+
+static void plan_update(FoldPlan *plan, const Scatter *job, const View *ids) {
+    const Placement *p = &job->placed;
+    DType dtype = p->target.format.dtype;
+    Reduction reduction = {job->op,           FINISH_UPDATE,     dtype,
+                           .segmented = true, .weights = OPAQUE, .result = dtype};
+    plan_fold(plan, &reduction, &p->target, &p->values, ids, p->entry_axes);
+    loop_copy(&plan->rows, &p->rows);
+    plan->grouping.size = p->rows.count;
+}
+
+static Status through_bins(Scatter *job) {
+    const Placement *p = &job->placed;
+    FoldPlan plan;
+    plan_update(&plan, job, &p->indices);
+    if (plan.kept.count > 1)
+        TRY(check_indices(job));
+    plan.indices = (PerEntry){p->indices.data, 0, p->indices.format};
+    plan.rule = p->rule;
+    return job->call->backend->bins(job->call, &plan);
+}
+
+static Status by_grouping(Scatter *job) {
+    Call *call = job->call;
+    const Placement *p = &job->placed;
+    TRY(flatten_indices(job));
+    GroupPlan group = {p->indices.data, p->rule.dtype, job->count, p->rule.size};
+    bool sparse = group.size > 2 * group.count;
+    int64_t segments = sparse ? group.count : group.size;
+    TRY(call_scratch(call, segments + 1 + group.count * (1 + sparse), sizeof(int64_t),
+                     &group.offsets));
+    group.order = group.offsets + segments + 1;
+    group.labels = sparse ? group.order + group.count : NULL;
+    TRY(call->backend->group(call, &group));
+    FoldPlan plan;
+    plan_update(&plan, job, NULL);
+    plan.grouping = (Grouping){segments, group.count, group.offsets, group.order, group.labels};
+    return call->backend->segments(call, &plan);
+}
+
+static Status on_gpu(Scatter *job, bool deterministic) {
+    DType dtype = job->placed.target.format.dtype;
+    if (job->op == OP_SET && job->count > 1) {
+        TRY(flatten_indices(job));
+        const View *positions = &job->placed.indices;
+        TRY(job->call->backend->keep_last(job->call, positions->data, positions->format.dtype,
+                                          job->count));
+    }
+    bool any_order = !rounds(job->op, dtype) || (!deterministic && dtype >= FLOAT32);
+    return any_order ? in_place(job) : by_grouping(job);
+}
+
+// Bins take the values a line of entries at a time, which suits all but wide rows.
+static bool has_narrow_rows(const Scatter *job) {
+    const Placement *p = &job->placed;
+    int64_t finest = INT64_MAX;
+    int64_t finer = 1;
+    for (int d = 0; d < p->values.shape.ndim && d < NDIM_LIMIT; d++)
+        if (p->entry_axes >> d & 1 && p->values.shape.dims[d] > 1 && p->values.strides[d])
+            finest = least(finest, magnitude(p->values.strides[d]));
+    for (int d = 0; d < p->values.shape.ndim; d++)
+        if (p->target.strides[d] && magnitude(p->values.strides[d]) < finest)
+            finer *= p->values.shape.dims[d];
+    return finer <= 3;
+}
+
+static Status find_crowding(Scatter *job, bool *crowded) {
+    const Placement *p = &job->placed;
+    View indices = p->indices;
+    for (int d = 0; d < indices.shape.ndim; d++)
+        indices.shape.dims[d] = p->target.strides[d] ? 1 : indices.shape.dims[d];
+    IndexPlan plan;
+    plan_index(&plan, NULL, NULL, &indices, p->rule);
+    TRY(job->call->backend->find_crowding(job->call, &plan, LONGEST_NARROW_RUN, crowded));
+    job->checked |= !*crowded;
+    return OK;
+}
+
+static Status on_cpu(Scatter *job) {
+    DType dtype = job->placed.target.format.dtype;
+    int64_t size = job->placed.rule.size;
+    int64_t count = job->count;
+    if (!rounds(job->op, dtype) || dtype == FLOAT64) {
+        // Exact in place, so bins are only for sharing one long line among the cores.
+        bool shares = (job->op == OP_SUM || is_extreme(job->op)) && count >= 16 * KIB &&
+                      4 * size <= count && view_count(&job->placed.values) <= 3 * count;
+        return shares ? through_bins(job) : in_place(job);
+    }
+    if (dtype == FLOAT32 && count <= LONGEST_NARROW_RUN)
+        return in_place(job);
+    bool bins = (job->along || has_narrow_rows(job)) && size <= 4 * count;
+    if (bins && (job->along || dtype != FLOAT32 || 2 * size <= count))
+        return through_bins(job);
+    bool crowded = true;
+    if (dtype == FLOAT32 && job->along)
+        TRY(flatten_indices(job));
+    if (dtype == FLOAT32)
+        TRY(find_crowding(job, &crowded));
+    return !crowded ? in_place(job) : bins ? through_bins(job) : by_grouping(job);
+}
+
+Status op_scatter(Call *call, const View *target, const Indices *indices, const View *values,
+                  Operator op, bool deterministic) {
+    Indexing indexing = indices->indexing;
+    const View *array = indices->arrays[0];
+    View positions;
+    if (indices->count > 1) {
+        TRY(op_ravel(call, &positions, indices, &target->shape));
+        array = &positions;
+        indexing.mode = MODE_SKIP;
+    }
+    Scatter job;
+    job.call = call;
+    job.op = op;
+    job.along = indexing.along;
+    job.checked = false;
+    job.axis = indexing.first;
+    job.target = target;
+    Placement *p = &job.placed;
+    place_scatter(p, target, array, values, indexing);
+    if (view_bytes(values) == 0 || p->rule.size == 0)
+        return mode_raises(p->rule.mode) ? op_positions(call, NULL, NULL, array, p->rule) : OK;
+    job.count = count_entries(p);
+    if (is_complex(target->format.dtype)) {
+        view_split_complex(&p->target);
+        view_split_complex(&p->values);
+        view_insert_axis(&p->indices, p->indices.shape.ndim, 2, 0);
+    }
+    return call->backend->bins ? on_cpu(&job) : on_gpu(&job, deterministic);
+}

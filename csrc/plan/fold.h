@@ -1,0 +1,33 @@
+// Choosing the fold for an operator, and the shape in which a back end runs it.
+#pragma once
+
+#include "core/fold_plan.h"
+#include "core/partials.h"
+#include "plan/normalise.h"
+#include "plan/table.h"
+
+// What the caller asked for.
+typedef struct {
+    Operator op;
+    FinishMode mode;
+    DType via; // real; see FoldPlan
+    bool skipna;
+    bool segmented;
+    DType weights; // OPAQUE if there are none
+    double ddof;
+    const char *fill; // one element of `result` in host memory, or NULL for the default
+    DType result;     // real
+} Reduction;
+
+// `count` bounds the number of elements in a partial.
+void choose_fold(const Reduction *reduction, int64_t count, Fold *fold, Finish *finish);
+
+// Folds the axes of `x` that are set in `axes`. The outputs have the shape of x, with any size on
+// those axes. `beside` is the second output, or the segment ids, or NULL.
+void plan_fold(FoldPlan *plan, const Reduction *reduction, const View *out, const View *x,
+               const View *beside, uint64_t axes);
+
+// True if the entries lie closer together than the kept steps do.
+bool entries_are_finest(const FoldPlan *plan);
+// Leaves the units to the back end.
+Work fold_work(const FoldPlan *plan, Pattern pattern);

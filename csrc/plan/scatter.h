@@ -1,0 +1,49 @@
+// Plans for scattering in place, and for grouping entries by their ids.
+#pragma once
+
+#include "core/operator.h"
+#include "plan/move.h"
+
+// A scatter with its three arrays in one shape.
+typedef struct {
+    View target; // stays put along the entry axes
+    View values, indices;
+    uint64_t entry_axes; // along these, steps may hit the same element, so their order counts
+    IndexRule rule;
+    Loop rows; // IN is the offset in the target of each position
+} Placement;
+
+// Step s of `loop` combines the value at IN into OUT + locate(rows, the index at AUX).
+typedef struct ScatterPlan {
+    Operator op;
+    char *out;
+    const char *in, *indices;
+    Format out_format, in_format, index_format;
+    IndexRule rule;
+    Loop loop, rows;
+} ScatterPlan;
+
+// A stable sort of `count` contiguous ids, each NOWHERE or below `size`, into a Grouping. With
+// `labels` there is a segment for each entry, of which all but the first of each id are empty.
+typedef struct GroupPlan {
+    const char *ids;
+    DType dtype;
+    int64_t count, size;
+    int64_t *offsets, *order, *labels;
+} GroupPlan;
+
+// What a check of segment offsets finds.
+typedef struct OffsetsReport {
+    int64_t first, last;
+    int64_t fall; // an offset that is less than the one before, or 0
+} OffsetsReport;
+
+// `values` has the shape of target[indices].
+void place_scatter(Placement *placement, const View *target, const View *indices,
+                   const View *values, Indexing indexing);
+int64_t count_entries(const Placement *placement);
+void plan_scatter(ScatterPlan *plan, Operator op, const Placement *placement);
+// Leaves the units to the back end.
+Work scatter_work(const ScatterPlan *plan);
+// How many bits a sort of the ids must look at.
+int id_bits(const GroupPlan *plan);

@@ -1,0 +1,54 @@
+#include "python/reduction.h"
+
+static DType result_dtype(Operator op, DType dtype) {
+    if (is_position(op) || op == OP_COUNT)
+        return INT64;
+    if (is_extreme(op) || dtype >= FLOAT16)
+        return dtype;
+    return op > OP_PROD ? FLOAT64 : sum_dtype(dtype);
+}
+
+static Status apply_dtype(PyObject *argument, DType given, Reduction *r) {
+    if (!is_given(argument))
+        return OK;
+    if (is_position(r->op) || r->op == OP_COUNT)
+        return fail(TYPE_ERROR, "positions and counts are int64, and take no dtype");
+    TRY(parse_dtype(argument, &r->result));
+    if (is_complex(r->result) && r->op != OP_SUM && r->op != OP_MEAN)
+        return fail(TYPE_ERROR, "only sums and means may have dtype=%s", dtype_name(r->result));
+    if (is_complex(given) && !is_complex(r->result))
+        return fail(TYPE_ERROR, "dtype=%s would drop the imaginary parts; pass x.real instead",
+                    dtype_name(r->result));
+    // Integers wrap alike whether they are cast before or after. As in NumPy, a variance takes its
+    // deviations from the elements as they are.
+    bool wraps = r->op <= OP_PROD && is_integer(r->result) && given < FLOAT16;
+    r->via = wraps || is_spread(r->op) ? given : r->result;
+    return OK;
+}
+
+Status parse_reduction(Request *request, const Operand *x, Reduction *r) {
+    const Arguments *arguments = request->arguments;
+    bool takes_complex = r->op == OP_SUM || r->op == OP_MEAN;
+    TRY(require_numbers(&x->type, request->name, takes_complex));
+    DType given = r->via = x->view.format.dtype;
+    r->result = result_dtype(r->op, given);
+    if (r->op == OP_SUM && r->weights != OPAQUE)
+        r->result = promote(r->result, r->weights);
+    TRY(apply_dtype(arguments->dtype, given, r));
+    TRY(parse_flag(arguments->skipna, &r->skipna));
+    TRY(parse_real(arguments->ddof, &r->ddof));
+    if (!is_given(arguments->fill_value))
+        return OK;
+    ElementType type = element_type(r->result);
+    return request_item(request, arguments->fill_value, &type, &r->fill);
+}
+
+Status reduction_output(Request *request, PyObject *out, const Reduction *reduction,
+                        const Shape *shape, Operand **operand) {
+    ElementType type = element_type(reduction->result);
+    TRY(request_output(request, out, &type, shape, SAME_KIND, operand));
+    Format *written = &request->outputs[request->output_count - 1].format;
+    if (written->dtype != reduction->result)
+        *written = type.format;
+    return OK;
+}

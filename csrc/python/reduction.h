@@ -1,0 +1,12 @@
+// Reading the arguments that whole and segmented reductions share.
+#pragma once
+
+#include "python/request.h"
+
+#include "plan/fold.h"
+
+// `reduction` comes with its operator, mode, `segmented` and weights, and leaves complete.
+Status parse_reduction(Request *request, const Operand *x, Reduction *reduction);
+// An output for results of `shape`. Whatever the caller's array is, the view has their dtype.
+Status reduction_output(Request *request, PyObject *out, const Reduction *reduction,
+                        const Shape *shape, Operand **operand);

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "core/fold_plan.h"
+#include "core/partials.h"
+#include "index_args.h"
+
+// The folds and input dtypes that have kernels of their own. One general kernel takes the rest.
+// FOLD_EXTREME serves ranges too, and an integer dtype serves keys of either sign.
+#define FOR_EACH_NARROW_FLOAT(X, kind) X(kind, FLOAT16) X(kind, BFLOAT16) X(kind, FLOAT32)
+#define FOR_EACH_GPU_FLOAT(X, kind) FOR_EACH_NARROW_FLOAT(X, kind) X(kind, FLOAT64)
+#define FOR_EACH_GPU_FOLD(X)                                                                       \
+    FOR_EACH_GPU_FLOAT(X, FOLD_SUM)                                                                \
+    X(FOLD_COMPENSATED, FLOAT64)                                                                   \
+    X(FOLD_INTEGER_SUM, BOOL)                                                                      \
+    X(FOLD_INTEGER_SUM, UINT8)                                                                     \
+    X(FOLD_INTEGER_SUM, INT32)                                                                     \
+    X(FOLD_INTEGER_SUM, INT64)                                                                     \
+    FOR_EACH_GPU_FLOAT(X, FOLD_EXTREME)                                                            \
+    X(FOLD_EXTREME, INT8)                                                                          \
+    X(FOLD_EXTREME, INT32)                                                                         \
+    X(FOLD_EXTREME, INT64)                                                                         \
+    FOR_EACH_GPU_FLOAT(X, FOLD_POSITION)                                                           \
+    FOR_EACH_GPU_FLOAT(X, FOLD_MOMENTS)
+
+enum { LOADS_IN_FLIGHT = 4, JOIN_THREADS = 256 };
+
+// One level of a fold. Entries are cut into cells at multiples of `cell`. A segment no longer than
+// a cell is finished; a longer one leaves a partial in each cell that it meets, for the next level.
+// A plain reduction is one segment.
+typedef struct {
+    int64_t cell;
+    int64_t cells;  // 0 if no segment can be longer than a cell
+    Partials parts; // by cell, side (segments only) and kept step
+} Level;
+
+// A team of threads takes one range of entries and `width` * `vector` kept steps. Its `depth`
+// layers share the entries. The shape alone decides all three, so the launch changes no bit.
+typedef struct {
+    int width, depth, vector;
+    Level level;
+    Level below;      // what a join reads
+    int64_t *owners;  // the segments of the first and last entry of each lowest cell
+    int64_t low_cell; // the size of those cells
+    IndexCheck check;
+    FoldPlan plan;
+} FoldArgs;
