@@ -4,6 +4,9 @@
 array([30, 10])
 """
 
+from importlib import import_module
+from types import ModuleType
+
 from . import _settings
 from ._devices import Device, devices, set_device
 from ._launch import Explanation, Launch, explain
@@ -104,3 +107,9 @@ __all__ = [
 ]
 
 _settings.apply_environment()
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "mpi":  # Importing it starts MPI, so it waits until it is used.
+        return import_module(".mpi", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -30,9 +30,14 @@ def cpu_quotas(
                         yield math.ceil(quota / period)
 
 
+def usable_cpus() -> set[int]:
+    if hasattr(os, "sched_getaffinity"):
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
+
+
 def default_thread_count() -> int:
-    affinity = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
-    limits = [len(affinity) if affinity else os.cpu_count() or 1, THREAD_LIMIT, *cpu_quotas()]
+    limits = [len(usable_cpus()), THREAD_LIMIT, *cpu_quotas()]
     openmp = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
     if openmp.isdecimal() and int(openmp) > 0:
         limits.append(int(openmp))

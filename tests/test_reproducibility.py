@@ -42,7 +42,7 @@ def columns_of(backend, rng, columns, dtype):
 @dtypes
 def test_the_data_shows_a_change_of_order(backend, rng, dtype):
     x = columns_of(backend, rng, 1, dtype)
-    assert len({float(backend.sum(rng.permutation(x))) for _ in range(5)}) > 1
+    assert len({float(backend.sum(rng.permutation(x))) for _ in range(20)}) > 1
 
 
 @dtypes

@@ -10,7 +10,8 @@
 #define FOR_EACH_PARAMETER(X) \
     X(x) X(idx) X(axis) X(out) X(device) X(launch) X(mode) X(fill_value) X(keepdims) X(skipna) \
     X(dtype) X(ddof) X(target) X(values) X(op) X(deterministic) X(segments) X(weights) X(offsets) \
-    X(ids) X(size) X(axes) X(include_initial) X(boundary) X(sigma) X(truncate) X(a) X(b)
+    X(ids) X(size) X(axes) X(include_initial) X(boundary) X(sigma) X(truncate) X(a) X(b) \
+    X(report) X(recipe)
 // clang-format on
 
 // Borrowed references; NULL where the caller passed nothing.

@@ -6,6 +6,7 @@
 #include "cpu/isa.h"
 #include "python/device_array.h"
 #include "python/devices.h"
+#include "python/partials.h"
 #include "python/probe.h"
 #include "python/result.h"
 #include "python/segments.h"
@@ -62,6 +63,7 @@ static Status fill_module(PyObject *module) {
     CHECK(PyModule_AddFunctions(module, device_functions));
     CHECK(PyModule_AddFunctions(module, table_functions));
     CHECK(PyModule_AddFunctions(module, probe_functions));
+    CHECK(PyModule_AddFunctions(module, partial_functions));
 #define ADD(list) TRY(add_operations(module, list));
     FOR_EACH_OPERATION_LIST(ADD)
 #undef ADD

@@ -35,8 +35,10 @@ PyObject *run_operation(const Operation *operation, PyObject *const *values, Py_
 // Each file of operations defines one list, which ends in NULL.
 #define FOR_EACH_OPERATION_LIST(X)                                                                 \
     X(move_operations)                                                                             \
-    X(reduce_operations) X(scatter_operations) X(segment_operations) X(scan_operations)            \
-        X(map_operations) X(stencil_operations) X(matmul_operations)
+    X(reduce_operations)                                                                           \
+    X(scatter_operations)                                                                          \
+    X(segment_operations) X(scan_operations) X(map_operations) X(stencil_operations)               \
+        X(matmul_operations) X(partial_operations)
 
 #define DECLARE(list) extern Operation *const list[];
 FOR_EACH_OPERATION_LIST(DECLARE)

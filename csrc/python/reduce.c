@@ -4,7 +4,11 @@
 #include "ops/reduce.h"
 #include "python/reduction.h"
 
-static Status parse_reduced_axes(PyObject *argument, Operator op, const View *x, uint64_t *axes) {
+static Status parse_reduced_axes(PyObject *argument, const Reduction *reduction, const View *x,
+                                 uint64_t *axes) {
+    Operator op = reduction->op;
+    // Other processes may have elements where this one has none.
+    bool needs_elements = (is_extreme(op) || is_position(op)) && reduction->mode != FINISH_LATER;
     int ndim = x->shape.ndim;
     if (is_position(op) && is_given(argument) && !PyIndex_Check(argument))
         return raise_error(PyExc_TypeError, "axis must be an integer or None, not %R", argument);
@@ -14,7 +18,7 @@ static Status parse_reduced_axes(PyObject *argument, Operator op, const View *x,
     *axes = 0;
     for (int k = 0; k < list.count && ndim; k++) {
         *axes |= UINT64_C(1) << list.axes[k];
-        if (x->shape.dims[list.axes[k]] == 0 && (is_extreme(op) || is_position(op)))
+        if (x->shape.dims[list.axes[k]] == 0 && needs_elements)
             return fail(VALUE_ERROR, "axis %d is empty, so it has no least or greatest element",
                         list.axes[k]);
     }
@@ -34,13 +38,13 @@ static Status split_out(PyObject *out, Operator op, PyObject **outs) {
 
 static Status reduce(Request *request, const Arguments *arguments, int op) {
     Operand *x = NULL;
-    Reduction reduction = {.op = op, .weights = OPAQUE};
+    Reduction reduction = {op, arguments->report ? FINISH_LATER : FINISH_WRITE, .weights = OPAQUE};
     uint64_t axes = 0;
     bool keepdims = false;
     PyObject *given[OUTPUT_LIMIT] = {NULL};
     TRY(request_input(request, arguments->x, &x));
     TRY(parse_reduction(request, x, &reduction));
-    TRY(parse_reduced_axes(arguments->axis, op, &x->view, &axes));
+    TRY(parse_reduced_axes(arguments->axis, &reduction, &x->view, &axes));
     TRY(parse_flag(arguments->keepdims, &keepdims));
     TRY(split_out(arguments->out, op, given));
     int ndim = x->view.shape.ndim;
@@ -57,12 +61,19 @@ static Status reduce(Request *request, const Arguments *arguments, int op) {
     TRY(request_start(request));
     for (int k = 0; k < count; k++) {
         view_copy(&views[k], &outs[k]->view);
+        views[k].shape.ndim = shape.ndim; // Partials have an axis more.
         for (int d = 0; d < ndim && !keepdims; d++)
             if (axes >> d & 1)
                 view_insert_axis(&views[k], d, 1, 0);
     }
     return op_reduce(request->call, &views[0], count > 1 ? &views[1] : NULL, &x->view, axes,
                      reduction);
+}
+
+static Status reduce_partly(Request *request, const Arguments *arguments, int unused) {
+    Operator op = OP_SUM;
+    TRY(parse_reducing_operator(arguments->op, &op));
+    return reduce(request, arguments, op);
 }
 
 #define REDUCING "x, axis=None, *, keepdims=False, skipna=False, "
@@ -124,7 +135,11 @@ OPERATION(std, reduce, OP_STD, WITH_DDOF,
           ">>> simtops.std([1, 3, 5], ddof=1)\n"
           "np.float64(2.0)");
 
-Operation *const reduce_operations[] = {&sum_operation,
+OPERATION(partial_reduce, reduce_partly, 0, "x, op, axis, report, *, skipna=False, ddof=0",
+          "A reduction as far as its partials, for simtops.mpi.");
+
+Operation *const reduce_operations[] = {&partial_reduce_operation,
+                                        &sum_operation,
                                         &prod_operation,
                                         &mean_operation,
                                         &min_operation,

@@ -1,5 +1,18 @@
 #include "python/reduction.h"
 
+#include "python/partials.h"
+
+Status parse_reducing_operator(PyObject *argument, Operator *op) {
+    static const char *const names[] = {
+        [OP_SUM] = "sum",     [OP_MIN] = "min",       [OP_MAX] = "max",
+        [OP_MEAN] = "mean",   [OP_ARGMIN] = "argmin", [OP_ARGMAX] = "argmax",
+        [OP_COUNT] = "count", [OP_VAR] = "var",       [OP_STD] = "std"};
+    int choice = OP_SUM;
+    TRY(parse_choice(argument, "op", names, LENGTH_OF(names), &choice));
+    *op = (Operator)choice;
+    return OK;
+}
+
 static DType result_dtype(Operator op, DType dtype) {
     if (is_position(op) || op == OP_COUNT)
         return INT64;
@@ -45,6 +58,8 @@ Status parse_reduction(Request *request, const Operand *x, Reduction *r) {
 
 Status reduction_output(Request *request, PyObject *out, const Reduction *reduction,
                         const Shape *shape, Operand **operand) {
+    if (reduction->mode == FINISH_LATER)
+        return partials_output(request, reduction, &request->operands[0].view, shape, operand);
     ElementType type = element_type(reduction->result);
     TRY(request_output(request, out, &type, shape, SAME_KIND, operand));
     Format *written = &request->outputs[request->output_count - 1].format;

@@ -10,3 +10,4 @@ Status parse_reduction(Request *request, const Operand *x, Reduction *reduction)
 // An output for results of `shape`. Whatever the caller's array is, the view has their dtype.
 Status reduction_output(Request *request, PyObject *out, const Reduction *reduction,
                         const Shape *shape, Operand **operand);
+Status parse_reducing_operator(PyObject *argument, Operator *op);

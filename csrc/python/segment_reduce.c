@@ -7,17 +7,6 @@
 #include "python/reduction.h"
 #include "python/segments.h"
 
-static Status parse_operator(PyObject *argument, Operator *op) {
-    static const char *const names[] = {
-        [OP_SUM] = "sum",     [OP_MIN] = "min",       [OP_MAX] = "max",
-        [OP_MEAN] = "mean",   [OP_ARGMIN] = "argmin", [OP_ARGMAX] = "argmax",
-        [OP_COUNT] = "count", [OP_VAR] = "var",       [OP_STD] = "std"};
-    int choice = OP_SUM;
-    TRY(parse_choice(argument, "op", names, LENGTH_OF(names), &choice));
-    *op = (Operator)choice;
-    return OK;
-}
-
 static Status check_per_entry(const View *view, const char *what, const Segments *segments) {
     if (view->shape.ndim == 1 && view->shape.dims[0] == segments->count)
         return OK;
@@ -88,7 +77,7 @@ static Status reduce_segments(Request *request, const Arguments *arguments, int 
     Reduction reduction = {.mode = mode, .segmented = true};
     Segmentation s = {.size = segments->size, .drops = segments->drops};
     TRY(request_input(request, arguments->x, &x));
-    TRY(parse_operator(arguments->op, &reduction.op));
+    TRY(parse_reducing_operator(arguments->op, &reduction.op));
     TRY(parse_axis(arguments->axis, x->view.shape.ndim, &s.axis));
     TRY(take_entries(request, segments, &x->view, &s));
     TRY(take_weights(request, segments, &reduction, &s.weights));
@@ -102,7 +91,10 @@ static Status reduce_segments(Request *request, const Arguments *arguments, int 
     TRY(reduction_output(request, arguments->out, &reduction, &shape, &out));
     TRY(take_segments(request, segments, &x->view, &s));
     TRY(request_start(request));
-    return op_segment_reduce(request->call, &out->view, &x->view, &s, reduction);
+    View results;
+    view_copy(&results, &out->view);
+    results.shape.ndim = shape.ndim; // Partials have an axis more.
+    return op_segment_reduce(request->call, &results, &x->view, &s, reduction);
 }
 
 #define SEGMENT_KEYWORDS "skipna=False, ddof=0, fill_value=None, dtype=None, " COMMON_KEYWORDS
@@ -127,4 +119,9 @@ OPERATION(gather_reduce, reduce_segments, FINISH_WRITE,
           "array([[11, 22],\n"
           "       [10, 20]])");
 
-Operation *const segment_operations[] = {&segment_reduce_operation, &gather_reduce_operation, NULL};
+OPERATION(partial_segment_reduce, reduce_segments, FINISH_LATER,
+          "x, segments, op, report, *, weights=None, skipna=False, ddof=0, fill_value=None",
+          "segment_reduce as far as its partials, for simtops.mpi.");
+
+Operation *const segment_operations[] = {&segment_reduce_operation, &gather_reduce_operation,
+                                         &partial_segment_reduce_operation, NULL};
