@@ -126,7 +126,7 @@ static void cut_tiles(Job *job) {
     // A row that every line repeats is staged only once, so it pays to flatten longer lines.
     bool repeats = plan->loop.count * size > 4 * BUFFER_BYTES && plan->loop.rank == 2 &&
                    !(axes[LINES].stride.of[IN] && axes[LINES].stride.of[AUX]);
-    job->flat = axes[ITEMS].size * size < (repeats ? 16 : 1) * MAP_VECTOR && axes[LINES].size > 1;
+    job->flat = axes[ITEMS].size * size < (repeats ? 512 : 32) && axes[LINES].size > 1;
     // Only a tile that crosses can have gaps where the whole array has none.
     const int64_t sizes[TILE_RANK] = {axes[SLABS].size, axes[LINES].size, axes[ITEMS].size};
     bool buffered = crossing != NOWHERE;

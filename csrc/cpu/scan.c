@@ -13,7 +13,7 @@
 // These decide the bits of a result.
 enum { PIECE = 2048, SHORTEST_ROW = 24 };
 // These do not.
-enum { TILE = 4096, BUNDLE = 1024, FEWEST_COLUMNS = 8 };
+enum { TILE = 4096, BUNDLE = 1024, FEWEST_COLUMNS = SCAN_GROUP };
 
 typedef struct {
     const ScanPlan *plan;
@@ -201,7 +201,7 @@ static void choose_types(Job *job) {
     if (is_float(out)) {
         job->term_dtype = job->result_dtype = in == FLOAT32 && out == FLOAT32 ? FLOAT32 : FLOAT64;
     } else {
-        job->term_dtype = in == INT32 ? INT32 : widest(in);
+        job->term_dtype = in <= INT32 ? INT32 : widest(in);
         job->result_dtype = widest(out);
     }
 }
@@ -268,7 +268,8 @@ Status cpu_scan(Call *call, const ScanPlan *plan) {
     cut_bundles(&job, plan->along_rows ? BUNDLE : strip_for(plan, threads));
     // Sharing pieces costs up to half as much again.
     int64_t bundles = job.bundles.count;
-    if (job.pieces > 1 && 2 * round_up(bundles, threads) > 3 * bundles)
+    int64_t steps_if_shared = ceil_div(bundles * job.pieces, threads) * PIECE;
+    if (3 * steps_if_shared < 2 * ceil_div(bundles, threads) * plan->line.size)
         return share_pieces(call, &job, work, threads);
     work.units = bundles;
     cpu_run_blocks(call, work, launch.blocks, write_bundles, &job);

@@ -1,5 +1,7 @@
 #include "cpu/tiling.h"
 
+#include <stdalign.h>
+
 #include "cpu/drivers.h"
 
 // Tiles of about one size, in whole vectors where there is room for several.
@@ -72,6 +74,25 @@ static void copy_views(const View *to, const View *from) {
     cpu_copy_inline(&plan);
 }
 
+// Converting wants long runs, so a tile of short ones is moved as it is and converted as one.
+// `scattered` is whichever of the two views is not a buffer.
+static void convert_views(const View *to, const View *from, const View *scattered) {
+    const int64_t shortest_run = 256;
+    alignas(CACHE_LINE) char bytes[32 * KIB];
+    CopyPlan plan;
+    plan_copy(&plan, to, from);
+    if (same_format(to->format, from->format) || plan.loop.rank == 1 ||
+        innermost(&plan.loop)->size >= shortest_run ||
+        plan.loop.count * scattered->format.size > (int64_t)sizeof bytes) {
+        cpu_copy_inline(&plan);
+        return;
+    }
+    View between;
+    view_contiguous(&between, bytes, scattered->format, &scattered->shape);
+    copy_views(&between, from);
+    copy_views(to, &between);
+}
+
 void tile_stage(Tile *tile, int array, const char *data, Format format, char *buffer, DType dtype,
                 bool shrink) {
     View from;
@@ -80,7 +101,7 @@ void tile_stage(Tile *tile, int array, const char *data, Format format, char *bu
     if (shrink)
         view_shrink_stretched(&from);
     view_contiguous(&to, buffer, native(dtype), &from.shape);
-    copy_views(&to, &from);
+    convert_views(&to, &from, &from);
     tile_pack(tile, array, dtype_size(dtype), shrink);
 }
 
@@ -89,5 +110,5 @@ void tile_unstage(const Tile *tile, char *data, Format format, const char *buffe
     View to;
     view_of(&to, tile, OUT, data, format);
     view_contiguous(&from, (char *)buffer, native(dtype), &to.shape);
-    copy_views(&to, &from);
+    convert_views(&to, &from, &to);
 }

@@ -2,19 +2,30 @@
 
 #include "cpu/loops/vector.h"
 
-typedef char Chunk __attribute__((vector_size(MAP_VECTOR)));
+typedef char Chunk __attribute__((vector_size(VECTOR_BYTES)));
 
 INLINE Chunk combine_chunks(Operator op, DType dtype, Chunk a, Chunk b) {
     int size = dtype_size(dtype);
-    Chunk result;
+    Chunk result = {0};
 #pragma omp simd
-    for (int i = 0; i < MAP_VECTOR / size; i++)
+    for (int i = 0; i < VECTOR_BYTES / size; i++)
         store_bits(size, &result, i,
                    combine(op, dtype, load_bits(size, &a, i), load_bits(size, &b, i)));
     return result;
 }
 
-#ifdef __F16C__
+#ifdef __AVX512F__
+INLINE Chunk combine_halves(Operator op, Chunk a, Chunk b) {
+    __m256i halves[2];
+    for (int k = 0; k < 2; k++) {
+        Chunk x = (Chunk)_mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)&a + k));
+        Chunk y = (Chunk)_mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)&b + k));
+        halves[k] =
+            _mm512_cvtps_ph((__m512)combine_chunks(op, FLOAT32, x, y), _MM_FROUND_TO_NEAREST_INT);
+    }
+    return (Chunk)_mm512_inserti64x4(_mm512_castsi256_si512(halves[0]), halves[1], 1);
+}
+#elif defined(__F16C__)
 INLINE Chunk combine_halves(Operator op, Chunk a, Chunk b) {
     __m128i halves[2];
     for (int k = 0; k < 2; k++) {
@@ -38,16 +49,45 @@ INLINE Source open_source(int size, const char *data, int64_t stride, Chunk *cop
         return (Source){data, -1};
     uint64_t bits = load_bits(size, data, 0);
 #pragma omp simd
-    for (int i = 0; i < MAP_VECTOR / size; i++)
+    for (int i = 0; i < VECTOR_BYTES / size; i++)
         store_bits(size, copies, i, bits);
     return (Source){(const char *)copies, 0};
 }
 
-INLINE Chunk map_chunk(Operator op, DType dtype, Source a, Source b, int64_t at) {
-    Chunk x;
-    Chunk y;
-    memcpy(&x, a.data + (at & a.mask), MAP_VECTOR);
-    memcpy(&y, b.data + (at & b.mask), MAP_VECTOR);
+// These two move the first `bytes` of a chunk.
+INLINE Chunk load_chunk(const char *in, int64_t bytes) {
+#ifdef __AVX512F__
+    if (bytes < VECTOR_BYTES)
+        return (Chunk)_mm512_maskz_loadu_epi8((UINT64_C(1) << bytes) - 1, in);
+#endif
+    Chunk chunk = {0};
+    memcpy(&chunk, in, (size_t)bytes);
+    return chunk;
+}
+
+INLINE void store_chunk(char *out, int64_t bytes, Chunk chunk) {
+#ifdef __AVX512F__
+    if (bytes < VECTOR_BYTES) {
+        _mm512_mask_storeu_epi8(out, (UINT64_C(1) << bytes) - 1, (__m512i)chunk);
+        return;
+    }
+#endif
+    memcpy(out, &chunk, (size_t)bytes);
+}
+
+INLINE void stream_chunk(char *out, Chunk chunk) {
+#ifdef __AVX512F__
+    _mm512_stream_si512((__m512i *)out, (__m512i)chunk);
+#elif defined(__AVX2__)
+    _mm256_stream_si256((__m256i *)out, (__m256i)chunk);
+#else
+    store_chunk(out, VECTOR_BYTES, chunk);
+#endif
+}
+
+INLINE Chunk map_chunk(Operator op, DType dtype, Source a, Source b, int64_t at, int64_t bytes) {
+    Chunk x = load_chunk(a.data + (at & a.mask), bytes);
+    Chunk y = load_chunk(b.data + (at & b.mask), bytes);
 #ifdef __F16C__
     if (dtype == FLOAT16)
         return combine_halves(op, x, y);
@@ -55,45 +95,45 @@ INLINE Chunk map_chunk(Operator op, DType dtype, Source a, Source b, int64_t at)
     return combine_chunks(op, dtype, x, y);
 }
 
-INLINE void store_chunk(char *out, Chunk chunk, bool stream) {
-#ifdef __AVX2__
-    if (stream) {
-        _mm256_stream_si256((__m256i *)out, (__m256i)chunk);
-        return;
-    }
-#endif
-    memcpy(out, &chunk, MAP_VECTOR);
-}
-
 // The first and last chunks may overlap the aligned ones between them. They are read before
 // anything is written, in case the output is an input.
 INLINE void map_line(Operator op, DType dtype, char *out, Source a, Source b, int64_t bytes,
                      bool stream) {
-    Chunk first = map_chunk(op, dtype, a, b, 0);
-    Chunk last = map_chunk(op, dtype, a, b, bytes - MAP_VECTOR);
-    int64_t skew = (int64_t)((uintptr_t)out % MAP_VECTOR);
+    Chunk first = map_chunk(op, dtype, a, b, 0, VECTOR_BYTES);
+    Chunk last = map_chunk(op, dtype, a, b, bytes - VECTOR_BYTES, VECTOR_BYTES);
+    int64_t skew = (int64_t)((uintptr_t)out % VECTOR_BYTES);
     bool aligns = skew % dtype_size(dtype) == 0;
-    int64_t at = !aligns ? MAP_VECTOR : stream ? -skew & (MAP_VECTOR - 1) : MAP_VECTOR - skew;
+    int64_t at = !aligns ? VECTOR_BYTES : stream ? -skew & (VECTOR_BYTES - 1) : VECTOR_BYTES - skew;
     stream &= aligns;
-    for (int64_t end = bytes - MAP_VECTOR + stream; at < end; at += MAP_VECTOR)
-        store_chunk(out + at, map_chunk(op, dtype, a, b, at), stream);
+    for (int64_t end = bytes - VECTOR_BYTES + stream; at < end; at += VECTOR_BYTES) {
+        Chunk chunk = map_chunk(op, dtype, a, b, at, VECTOR_BYTES);
+        if (__builtin_expect(stream, false)) // then memory sets the pace, not the branch
+            stream_chunk(out + at, chunk);
+        else
+            store_chunk(out + at, VECTOR_BYTES, chunk);
+    }
     if (!stream || skew)
-        store_chunk(out, first, false);
+        store_chunk(out, VECTOR_BYTES, first);
     if (!stream || at < bytes)
-        store_chunk(out + bytes - MAP_VECTOR, last, false);
+        store_chunk(out + bytes - VECTOR_BYTES, VECTOR_BYTES, last);
 }
 
 INLINE void map_lines(Operator op, DType dtype, const MapLines *given) {
     const MapLines m = *given;
     const int64_t *pitch = m.lines.stride.of;
     int size = dtype_size(dtype);
+    int64_t bytes = m.items.size * size;
     for (int64_t line = 0; line < m.lines.size; line++) {
         Chunk copies[2];
         Source a =
             open_source(size, m.data[IN] + line * pitch[IN], m.items.stride.of[IN], &copies[0]);
         Source b =
             open_source(size, m.data[AUX] + line * pitch[AUX], m.items.stride.of[AUX], &copies[1]);
-        map_line(op, dtype, m.data[OUT] + line * pitch[OUT], a, b, m.items.size * size, m.stream);
+        char *out = m.data[OUT] + line * pitch[OUT];
+        if (bytes < VECTOR_BYTES)
+            store_chunk(out, bytes, map_chunk(op, dtype, a, b, 0, bytes));
+        else
+            map_line(op, dtype, out, a, b, bytes, m.stream);
     }
 }
 
@@ -107,23 +147,7 @@ INLINE void map_dtype(DType dtype, Operator op, const MapLines *lines) {
         op == OP_SUM ? map_lines(OP_SUM, dtype, lines) : map_lines(OP_PROD, dtype, lines);
 }
 
-static void map_singly(Operator op, DType dtype, const MapLines *m) {
-    int size = dtype_size(dtype);
-    for (int64_t line = 0; line < m->lines.size; line++)
-        for (int64_t i = 0; i < m->items.size; i++) {
-            Offsets at =
-                advance(advance((Offsets){{0}}, m->lines.stride, line), m->items.stride, i);
-            store_bits(size, m->data[OUT] + at.of[OUT], 0,
-                       combine(op, dtype, load_bits(size, m->data[IN] + at.of[IN], 0),
-                               load_bits(size, m->data[AUX] + at.of[AUX], 0)));
-        }
-}
-
 static void map(Operator op, DType dtype, const MapLines *lines) {
-    if (lines->items.size * dtype_size(dtype) < MAP_VECTOR) {
-        map_singly(op, dtype, lines);
-        return;
-    }
     switch (is_signed(dtype) && !is_extreme(op) ? dtype + (UINT8 - INT8) : dtype) {
 #define CASE(DTYPE)                                                                                \
     case DTYPE:                                                                                    \

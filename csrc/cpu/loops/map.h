@@ -5,9 +5,6 @@
 #include "core/operator.h"
 #include "cpu/isa.h"
 
-// Lines shorter than this many bytes cannot be done in vectors.
-enum { MAP_VECTOR = 32 };
-
 // Along `items` the output is contiguous, and each input is contiguous or stays put. The output
 // may be one of the inputs.
 typedef struct {

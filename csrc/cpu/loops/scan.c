@@ -1,7 +1,6 @@
 #include "cpu/loops/scan.h"
 
-#include "core/scan.h"
-#include "cpu/loops/vector.h"
+#include "cpu/loops/scan_group.h"
 
 enum { PREFETCH_BYTES = 1024 };
 
@@ -53,70 +52,32 @@ INLINE void settle_run(DType dtype, char *out, int64_t count) {
     }
 }
 
-// Four lanes on every instruction set, which fixes the order of the additions.
-typedef double Quad __attribute__((vector_size(32)));
-typedef int64_t QuadBits __attribute__((vector_size(32)));
-typedef float FloatQuad __attribute__((vector_size(16)));
-
-INLINE Quad widen_quad(FloatQuad floats) {
-#ifdef __AVX2__
-    return _mm256_cvtps_pd(floats); // gcc 12 would convert each half on its own
-#else
-    return __builtin_convertvector(floats, Quad);
-#endif
-}
-
-INLINE Quad load_quad(DType dtype, const char *in, int64_t i) {
-    Quad quad;
-    FloatQuad floats;
-    memcpy(dtype == FLOAT32 ? (void *)&floats : &quad, in + i * dtype_size(dtype),
-           4 * (size_t)dtype_size(dtype));
-    return dtype == FLOAT32 ? widen_quad(floats) : quad;
-}
-
-INLINE void store_quad(DType dtype, char *out, int64_t i, Quad quad) {
-    FloatQuad floats = __builtin_convertvector(quad, FloatQuad);
-    memcpy(out + i * dtype_size(dtype), dtype == FLOAT32 ? (void *)&floats : &quad,
-           4 * (size_t)dtype_size(dtype));
-}
-
-INLINE Quad spread(double x) { return (Quad){x, x, x, x}; }
-INLINE Quad last_lane(Quad quad) { return SHUFFLE(QuadBits, quad, quad, 3, 3, 3, 3); }
-
-// a, a + b, (a + b) + c, (a + b) + (c + d)
-INLINE Quad scan_quad(Quad quad) {
-    quad += SHUFFLE(QuadBits, spread(-0.0), quad, 0, 4, 2, 6);
-    return quad + SHUFFLE(QuadBits, spread(-0.0), quad, 0, 1, 5, 5);
-}
-
 // A group's own sums are made a turn ahead: the whole chain from term to result is too long for
 // the processor to overlap with the next.
-INLINE double scan_groups(DType dtype, char *out, const char *in, int64_t count, double offset,
-                          double start) {
-    Quad running = spread(start);
-    Quad next_low = scan_quad(load_quad(dtype, in, 0));
-    Quad next_high = scan_quad(load_quad(dtype, in, 4));
+INLINE Sum scan_groups(DType dtype, char *out, const char *in, int64_t count, Sum offset,
+                       Sum start) {
+    const Group offsets = spread_group(bits_of(dtype, offset));
+    Group running = spread_group(bits_of(dtype, start));
+    Group next = scan_group(dtype, load_group(dtype, in));
     for (int64_t i = 0; i < count; i += SCAN_GROUP) {
-        Quad low = running + next_low;
-        Quad high = next_high + last_lane(next_low);
+        Group own = next;
         prefetch(in, i * dtype_size(dtype) + PREFETCH_BYTES);
-        prefetch(out, i * dtype_size(dtype) + PREFETCH_BYTES);
+        prefetch(out, i * result_size(dtype) + PREFETCH_BYTES);
         int64_t ahead = least(i + SCAN_GROUP, count - SCAN_GROUP);
-        next_low = scan_quad(load_quad(dtype, in, ahead));
-        next_high = scan_quad(load_quad(dtype, in, ahead + 4));
-        store_quad(dtype, out, i, offset + low);
-        store_quad(dtype, out, i + 4, offset + (running + high));
-        running += last_lane(high);
+        next = scan_group(dtype, load_group(dtype, in + ahead * dtype_size(dtype)));
+        store_group(dtype, out + i * result_size(dtype),
+                    add_groups(dtype, offsets, add_groups(dtype, running, own)));
+        running = add_groups(dtype, running, last_lane(own));
     }
-    return running[0];
+    return sum_of(first_lane(running));
 }
 
 // What scan_groups returns, to the bit.
 INLINE double sum_groups(DType dtype, const char *in, int64_t count, double running) {
     for (int64_t i = 0; i < count; i += SCAN_GROUP) {
         prefetch(in, i * dtype_size(dtype) + PREFETCH_BYTES);
-        Quad low = load_quad(dtype, in, i);
-        Quad high = load_quad(dtype, in, i + 4);
+        Quad low = load_quad(dtype, in + i * dtype_size(dtype));
+        Quad high = load_quad(dtype, in + (i + 4) * dtype_size(dtype));
         Quad pairs =
             SHUFFLE(QuadBits, low, high, 0, 4, 2, 6) + SHUFFLE(QuadBits, low, high, 1, 5, 3, 7);
         Quad fours = pairs + SHUFFLE(QuadBits, pairs, pairs, 2, 3, 2, 3);
@@ -128,15 +89,18 @@ INLINE double sum_groups(DType dtype, const char *in, int64_t count, double runn
 INLINE void scan_rows(DType dtype, bool writes, ScanTile tile) {
     const Axis slabs = tile.axes[SLABS];
     int64_t count = tile.axes[LINES].size;
-    int64_t grouped = is_float(dtype) ? count / SCAN_GROUP * SCAN_GROUP : 0;
+    // Integers may be added in any order, so they go in groups only where that is faster.
+    bool in_groups = is_float(dtype) || (writes && VECTOR_BYTES >= 32);
+    int64_t grouped = in_groups ? count / SCAN_GROUP * SCAN_GROUP : 0;
     for (int64_t row = 0; row < slabs.size; row++) {
         char *out = writes ? tile.out + row * slabs.stride.of[OUT] : NULL;
         const char *in = tile.in + row * slabs.stride.of[IN];
         Sum offset = sum_of(tile.offsets[row]);
         Sum running = sum_of(tile.running[row]);
-        if (grouped)
-            running.real = writes ? scan_groups(dtype, out, in, grouped, offset.real, running.real)
-                                  : sum_groups(dtype, in, grouped, running.real);
+        if (grouped && writes)
+            running = scan_groups(dtype, out, in, grouped, offset, running);
+        else if (grouped)
+            running.real = sum_groups(dtype, in, grouped, running.real);
 #pragma GCC unroll 4
         for (int64_t i = grouped; i < count; i++) {
             running = add_term(dtype, running, in, i);
@@ -198,7 +162,7 @@ INLINE Quad gather_quad(DType dtype, const char *in, Lanes lanes) {
         quad[k] = as_double(bits);
         floats[k] = as_float((uint32_t)bits);
     }
-    return dtype == FLOAT32 ? widen_quad(floats) : quad;
+    return dtype == FLOAT32 ? widen_quad(dtype, floats) : quad;
 }
 
 INLINE FloatQuad narrow_quad(Quad quad) {
@@ -242,7 +206,7 @@ INLINE Quad scan_square(ScanTile tile, Lanes lanes, Quad offsets, Quad running) 
     transpose_quads(square);
 #pragma GCC unroll 4
     for (int k = 0; k < 4; k++) {
-        running += widen_quad(square[k]);
+        running += widen_quad(FLOAT32, square[k]);
         square[k] = narrow_quad(offsets + running);
     }
     transpose_quads(square);
@@ -310,10 +274,48 @@ INLINE void scan_across(DType dtype, bool writes, ScanTile tile, Lanes lanes, in
     }
 }
 
+#ifdef __AVX512F__
+// Fewer adjacent columns than a group has lanes.
+INLINE void scan_few_columns(DType dtype, bool writes, ScanTile tile) {
+    const Axis line = tile.axes[LINES];
+    int64_t width = tile.axes[ITEMS].size;
+    const __mmask8 lanes = (__mmask8)((1U << width) - 1);
+    const Group nans = spread_group(canonical_double(NAN));
+    for (int64_t slab = 0; slab < tile.axes[SLABS].size; slab++) {
+        Offsets at = advance((Offsets){{0}}, tile.axes[SLABS].stride, slab);
+        Group running = spread_group(empty_sum(dtype));
+        Group offsets = running;
+        if (tile.running) {
+            running = _mm512_maskz_loadu_pd(lanes, tile.running + slab * width);
+            offsets = _mm512_maskz_loadu_pd(lanes, tile.offsets + slab * width);
+        }
+        for (int64_t i = 0; i < line.size; i++, at = advance(at, line.stride, 1)) {
+            running = add_groups(dtype, running, load_lanes(dtype, tile.in + at.of[IN], lanes));
+            Group sums = add_groups(dtype, offsets, running);
+            if (is_float(dtype))
+                sums = _mm512_mask_mov_pd(sums, _mm512_cmpunord_pd_mask(sums, sums), nans);
+            if (writes)
+                store_lanes(dtype, tile.out + at.of[OUT], lanes, sums);
+        }
+        if (tile.running)
+            _mm512_mask_storeu_pd(tile.running + slab * width, lanes, running);
+    }
+}
+#endif
+
 INLINE void scan_scattered(DType dtype, bool writes, ScanTile tile) {
     // A private copy, which the compiler knows that no store can change.
     const Axis axes[TILE_RANK] = {tile.axes[SLABS], tile.axes[LINES], tile.axes[ITEMS]};
     tile.axes = axes;
+#ifdef __AVX512F__
+    // In place, each load would wait for the store before it, whose unused lanes it overlaps.
+    const int64_t *apart = axes[ITEMS].stride.of;
+    if (axes[ITEMS].size > 1 && apart[IN] == dtype_size(dtype) &&
+        apart[OUT] == result_size(dtype) && tile.out != tile.in) {
+        scan_few_columns(dtype, writes, tile);
+        return;
+    }
+#endif
     bool across_slabs = axes[SLABS].size > axes[ITEMS].size;
     const Axis across = across_slabs ? axes[SLABS] : axes[ITEMS];
     const Axis other = across_slabs ? axes[ITEMS] : axes[SLABS];

@@ -7,6 +7,14 @@
 #include <immintrin.h>
 #endif
 
+#ifdef __AVX512F__
+#define VECTOR_BYTES 64
+#elif defined(__AVX2__)
+#define VECTOR_BYTES 32
+#else
+#define VECTOR_BYTES 16
+#endif
+
 #ifdef __clang__
 #define SHUFFLE(Lanes, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
