@@ -12,7 +12,7 @@ from . import __version__, _native
 from ._demo import GUIDE_INDEX_COUNTS, demo
 from ._devices import Device, devices, find_device
 from ._sweep import sweep
-from ._tables import load, table_path
+from ._tables import load, model_name, table_path
 from ._tune import reset_tuning, tune
 from ._workloads import TUNED, WORKLOADS, workload
 
@@ -32,6 +32,7 @@ def run_info(options: argparse.Namespace) -> None:
     found = devices()
     for device in found:
         print(describe(device))
+        print(f"  key in launch tables: {model_name(device)!r}")
         sources = [row.source for row in load(device.id) if row.cores in (0, device.cores)]
         for source in dict.fromkeys(sources):
             print(f"  launch rows from {source}: {sources.count(source)}")

@@ -6,7 +6,7 @@ import warnings
 from pathlib import Path
 
 from ._devices import Device, find_device
-from ._table_format import Row, TableError, parse_rows, read_document
+from ._table_format import Document, Row, TableError, parse_rows, read_document
 
 SHIPPED = Path(__file__).with_name("tables")
 FAULTS_SHOWN = 3
@@ -30,16 +30,36 @@ def model_name(device: Device) -> str:
     return f"{device.name} ({device.isa})" if device.isa else device.name
 
 
+def plain(name: str) -> str:
+    return "-".join(re.findall("[a-z0-9]+", name.lower()))
+
+
 def model_path(device: Device) -> Path:
-    stem = "-".join(re.findall("[a-z0-9]+", model_name(device).lower()))
-    return SHIPPED / f"{stem}.json"
+    return SHIPPED / f"{plain(model_name(device))}.json"
 
 
-def read_rows(path: Path, section: str, device: Device) -> list[Row]:
+def device_rows(document: Document, device: Device) -> tuple[list[Row], list[str]]:
+    """The rows for the device's model and then those for its kind, and their faults."""
+    rows, faults = [], []
+    for section in (model_name(device), device.id.partition(":")[0]):
+        usable, unusable = parse_rows(document, section, device)
+        rows += usable
+        faults += unusable
+        # Any other key is taken for another machine's, so a slip would go unnoticed.
+        slips = [key for key in document["devices"] if key != section]
+        faults += [
+            f"the key {key!r} must be spelt {section!r}"
+            for key in slips
+            if plain(key) == plain(section)
+        ]
+    return rows, faults
+
+
+def read_rows(path: Path, device: Device) -> list[Row]:
     """The usable rows. A table only affects speed, so its faults are warnings."""
     rows: list[Row] = []
     try:
-        rows, faults = parse_rows(read_document(path), section, device)
+        rows, faults = device_rows(read_document(path), device)
     except TableError as error:
         message = f"ignoring the launch table {path}: {error}"
     except OSError as error:
@@ -58,8 +78,7 @@ def faults_message(path: Path, faults: list[str]) -> str:
 
 
 def shipped_rows(device: Device) -> list[Row]:
-    for_model = read_rows(model_path(device), model_name(device), device)
-    return for_model + read_rows(SHIPPED / "heuristic.json", device.id.partition(":")[0], device)
+    return read_rows(model_path(device), device) + read_rows(SHIPPED / "heuristic.json", device)
 
 
 def load(device_id: str) -> list[Row]:
@@ -68,4 +87,4 @@ def load(device_id: str) -> list[Row]:
     The extension asks for them at the device's first call.
     """
     device = find_device(device_id)
-    return read_rows(table_path(), model_name(device), device) + shipped_rows(device)
+    return read_rows(table_path(), device) + shipped_rows(device)

@@ -54,6 +54,18 @@ def test_the_order_of_look_up(table, shipped):
     assert str(table.path) in str(explain_gather())
 
 
+def test_rows_for_any_cpu_follow_those_for_the_model(table):
+    table.write(row(below_bytes=12_001), others={"cpu": [row(kernel="chunked")]})
+    assert [chosen(1000), chosen(1001)] == [("vector", 6), ("chunked", 6)]
+
+
+@pytest.mark.parametrize("slip", [str.swapcase, " {} ".format, lambda key: "CPU"])
+def test_a_misspelt_key_is_named(table, slip):
+    table.write(others={slip(table.key()): [row()]})
+    with pytest.warns(TableWarning, match="must be spelt"):
+        assert is_heuristic(explain_gather())
+
+
 def test_a_format_1_file_keeps_its_meaning(table):
     table.write_bytes(FORMAT_1.read_text().replace("Example CPU", table.key()).encode())
     assert chosen(1000) == chosen(1999) == ("vector", 3)
