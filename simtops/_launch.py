@@ -85,7 +85,8 @@ def explain(operation: Callable[..., object], /, *args: Any, **kwargs: Any) -> E
     >>> simtops.explain(simtops.gather, [10, 20, 30], [2, 0], device="cpu").blocks
     1
     """
-    _, launch, _ = _native.watch_call(partial(operation, *args, **kwargs), False, False)
+    call = partial(operation, *args, **kwargs)  # This also unwraps a partial.
+    _, launch, _ = _native.watch_call(call, False, False)
     if launch is None:
         raise ValueError("the call launches no simtops kernel; is its result empty?")
-    return Explanation(**launch, override=kwargs.get("launch"))
+    return Explanation(**launch, override=call.keywords.get("launch"))

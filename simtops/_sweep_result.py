@@ -15,8 +15,9 @@ from ._launch import Launch
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+SHARED_COLUMNS = ("label", "device", "hardware", "cores", "cache")
 CSV_COLUMNS = (
-    *("label", "device", "hardware", "cores", "cache", "kernel", "blocks", "threads"),
+    *(*SHARED_COLUMNS, "kernel", "blocks", "threads"),
     *("median_us", "low_us", "high_us", "samples", "default"),
 )
 
@@ -48,7 +49,14 @@ def from_cell(cell: str) -> str:
     return cell.removeprefix("'")
 
 
-def timing_from(row: dict[str, str]) -> Timing:
+def timing_from(row: dict[str, str], first: dict[str, str]) -> Timing:
+    for name, form in (("device", r"cpu|cuda:\d+"), ("cache", "warm|cold"), ("default", "0|1")):
+        if not re.fullmatch(form, row[name]):
+            raise ValueError(f"{name} cannot be {row[name]!r}")
+    if differing := [name for name in SHARED_COLUMNS if row[name] != first[name]]:
+        raise ValueError(
+            f"its {differing[0]} differs from the first line's; a file holds one sweep"
+        )
     blocks, threads = (int(row[name]) if row[name] else None for name in ("blocks", "threads"))
     middle, low, high = (float(row[f"{name}_us"]) for name in ("median", "low", "high"))
     if not 0 < low <= middle <= high < float("inf"):
@@ -158,8 +166,11 @@ class Sweep:
                 if missing := [
                     name for name in CSV_COLUMNS if name not in (reader.fieldnames or ())
                 ]:
-                    raise ValueError(f"there is no column {missing[0]!r}")
-                found = [(row, timing_from(row)) for row in reader]
+                    raise ValueError(f"there is no column {missing[0]!r} between its commas")
+                found: list[tuple[dict[str, str], Timing]] = []
+                for row in reader:
+                    if any(row[name].strip() for name in CSV_COLUMNS):
+                        found.append((row, timing_from(row, found[0][0] if found else row)))
                 if not found:
                     raise ValueError("there are no timings")
                 first = found[0][0]

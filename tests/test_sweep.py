@@ -236,13 +236,23 @@ def test_csv(awkward, tmp_path):
     for result in (EXAMPLE, awkward):
         result.to_csv(path)
         assert Sweep.from_csv(path) == result
-    (line,) = csv.DictReader(path.read_text("utf-8").splitlines())
+    with path.open("a") as file:
+        file.write("  \n,,,,,,,,,,,,\n")
+    assert Sweep.from_csv(path) == awkward
+    line, *_ = csv.DictReader(path.read_text("utf-8").splitlines())
     assert (line["label"], line["median_us"]) == (f"'{AWKWARD}", "1.0")
 
 
 @pytest.mark.parametrize(
     ("old", "new", "fault"),
-    [("blocks", "grid", "no column 'blocks'"), ("2.0", "fast", "line 3"), ("8.0", "0", "positive")],
+    [
+        ("blocks", "grid", "no column 'blocks'"),
+        ("2.0", "fast", "line 3"),
+        ("8.0", "0", "positive"),
+        ("cuda:0", "CPU", "device cannot be 'CPU'"),
+        ("warm", "Cold", "cache cannot be 'Cold'"),
+        ("warm,vector", "cold,vector", "line 4.*cache differs"),
+    ],
 )
 def test_a_csv_with_a_fault(tmp_path, old, new, fault):
     path = tmp_path / "sweep.csv"
