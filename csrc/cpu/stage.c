@@ -3,25 +3,17 @@
 #include <stdalign.h>
 
 #include "cpu/loops/convert.h"
-#include "cpu/loops/move.h"
 
 typedef struct {
     alignas(CACHE_LINE) char bytes[STAGE * sizeof(uint64_t)];
 } Buffer;
 
-static void move(char *to, int64_t to_stride, Run from, int64_t count, bool swap) {
-    if (swap)
-        LOOPS(move_loops)->swap(to, to_stride, from.data, from.stride, count, from.format.size);
-    else
-        LOOPS(move_loops)->copy(to, to_stride, from.data, from.stride, count, from.format.size);
-}
-
-static void cast_run(Run to, Run from, int64_t count) {
+INLINE void cast_run(Run to, Run from, int64_t count) {
     Buffer packed;
     Buffer wide;
     const char *source = from.data;
     if (!is_packed(from, from.format.dtype)) {
-        move(packed.bytes, from.format.size, from, count, from.format.swapped);
+        move_run(packed.bytes, from.format.size, from, count, from.format.swapped);
         source = packed.bytes;
     }
     const ConvertLoops *loops = LOOPS(convert_loops);
@@ -40,14 +32,12 @@ static void cast_run(Run to, Run from, int64_t count) {
         loops->narrow(target, dtype, wide.bytes, via, count);
     }
     if (!direct)
-        move(to.data, to.stride, packed_run(target, dtype), count, to.format.swapped);
+        move_run(to.data, to.stride, packed_run(target, dtype), count, to.format.swapped);
 }
 
-void copy_run(Run to, Run from, int64_t count) {
-    if (to.format.dtype == from.format.dtype) {
-        move(to.data, to.stride, from, count, to.format.swapped != from.format.swapped);
-        return;
-    }
+void convert_run(const Run *target, const Run *source, int64_t count) {
+    Run to = *target;
+    Run from = *source;
     for (; count > 0; count -= STAGE) {
         cast_run(to, from, least(count, STAGE));
         to.data += STAGE * to.stride;

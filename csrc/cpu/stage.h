@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "cpu/loops/move.h"
 #include "plan/status.h"
 
 // Elements in a staging buffer.
@@ -27,8 +28,22 @@ INLINE bool is_packed(Run run, DType dtype) {
     return run.format.dtype == dtype && !run.format.swapped && run.stride == run.format.size;
 }
 
-// The formats are the same, or both real.
-void copy_run(Run to, Run from, int64_t count);
+INLINE void move_run(char *to, int64_t to_stride, Run from, int64_t count, bool swap) {
+    const MoveLoops *loops = LOOPS(move_loops);
+    (swap ? loops->swap : loops->copy)(to, to_stride, from.data, from.stride, count,
+                                       from.format.size);
+}
+
+void convert_run(const Run *target, const Run *source, int64_t count);
+
+// The formats are the same, or both real. Inline, since passing the runs costs more than a short
+// copy does.
+INLINE void copy_run(Run to, Run from, int64_t count) {
+    if (to.format.dtype == from.format.dtype)
+        move_run(to.data, to.stride, from, count, to.format.swapped != from.format.swapped);
+    else
+        convert_run(&to, &from, count);
+}
 
 // The run itself if it is packed as `dtype`, else a copy in `buffer`.
 INLINE const char *stage_run(void *buffer, DType dtype, Run from, int64_t count) {
