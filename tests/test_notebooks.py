@@ -31,7 +31,8 @@ def outputs(notebook):
 
 
 def count_plots(notebook):
-    return sum("image/png" in output.get("data", {}) for output in outputs(notebook))
+    kinds = [kind for output in outputs(notebook) for kind in output.get("data", {})]
+    return sum(kind.startswith("image/") for kind in kinds)
 
 
 @pytest.mark.unsanitized
