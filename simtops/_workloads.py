@@ -57,6 +57,12 @@ def scatter(make: Inputs, size: int, slots: int, op: str) -> Call:
     return partial(_native.scatter, *arrays, op=op)
 
 
+def scatter_rows(make: Inputs, size: int) -> Call:
+    rows = max(size // ROW, 1)
+    arrays = make.values(rows, ROW), make.indices(rows, rows), make.values(rows, ROW)
+    return partial(_native.scatter, *arrays)
+
+
 def gather_reduce(make: Inputs, size: int) -> Call:
     arrays = gather_rows(make, size).args
     return partial(_native.gather_reduce, *arrays, make.segments(size // ROW, 32))
@@ -77,7 +83,7 @@ TUNED: dict[str, Callable[[Inputs, int], Call]] = {
     "sum": lambda make, size: partial(_native.sum, make.values(size)),
     "sum-columns": lambda make, size: partial(_native.sum, make.grid(size), axis=0),
     "gather-reduce": gather_reduce,
-    "scatter": lambda make, size: scatter(make, size, 4 * size, "max"),
+    "scatter-rows": scatter_rows,
     "histogram": lambda make, size: scatter(make, size, 256, "sum"),
     "cumsum": lambda make, size: partial(_native.cumsum, make.values(size)),
     "cumsum-columns": lambda make, size: partial(_native.cumsum, make.grid(size), axis=0),
@@ -85,6 +91,10 @@ TUNED: dict[str, Callable[[Inputs, int], Call]] = {
     "add": lambda make, size: partial(_native.add, make.values(size), make.values(size)),
 }
 WORKLOADS = TUNED | {
+    "scatter": lambda make, size: scatter(make, size, 4 * size, "max"),
+    "max": lambda make, size: partial(_native.max, make.values(size)),
+    "argmax": lambda make, size: partial(_native.argmax, make.values(size)),
+    "var": lambda make, size: partial(_native.var, make.values(size)),
     "segment-reduce": lambda make, size: partial(
         _native.segment_reduce, make.values(size), make.segments(size, 100)
     ),

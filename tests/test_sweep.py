@@ -72,6 +72,14 @@ def test_launches_are_reported_as_they_ran():
     assert launches_of(result) == [Launch(1, 1, "scalar"), Launch(2, 1, "scalar")]
 
 
+def test_a_scatter_reports_the_blocks_that_it_can_use():
+    simtops.set_num_threads(2)
+    for columns, most in ((1, 1), (16, 2)):
+        target, values = np.zeros((500, columns), "f4"), np.ones((3000, columns), "f4")
+        result = sweep(simtops.scatter, target, IDX, values, device="cpu")
+        assert max(launch.blocks for launch in launches_of(result)) == most
+
+
 def test_a_gpu_grid(gpu):
     x, idx = simtops.to_device(X), simtops.to_device(IDX)
     result = sweep(simtops.gather, x, idx, blocks=2, threads=[32, 64], kernels=["naive", "strided"])

@@ -93,12 +93,13 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     job.by_positions = job.loop.axes[0].stride.of[OUT] == 0;
     Work work = scatter_work(plan);
     work.units = job.by_positions ? plan->rule.size : job.loop.axes[0].size;
-    Launch launch;
-    TRY(call_launch(call, work, &launch));
+    Work shared = work;
     if (job.by_positions) {
         bool pays = job.columns * job.format.size >= CACHE_LINE / 2 || span >= SHARED_FROM_BYTES;
-        launch.blocks = pays ? least(launch.blocks, call->cores) : 1;
+        shared.units = pays ? least(work.units, call->cores) : 1;
     }
+    Launch launch;
+    TRY(call_launch(call, shared, &launch));
     cpu_run_blocks(call, work, launch.blocks, scatter_block, &job);
     return report_bad_index(&job.bad, plan->rule);
 }
