@@ -2,8 +2,10 @@
 
 import random
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from statistics import median
 from time import perf_counter
 
@@ -50,6 +52,15 @@ class WholeCall:
 
     def run(self, launch: Launch) -> tuple[object, float]:
         return _native.time_callable(partial(self.call, launch=launch), self.device.id, self.cold)
+
+
+def seconds_waited() -> float:
+    """How long this process's threads have been ready to run, but without a core. Linux only."""
+    nanoseconds = 0
+    for path in Path("/proc/self/task").glob("*/schedstat"):
+        with suppress(OSError):  # The thread has ended.
+            nanoseconds += int(path.read_text().split()[1])
+    return nanoseconds / 1e9
 
 
 def keep_running(subject: Kernel | WholeCall, launch: Launch, seconds: float) -> float:

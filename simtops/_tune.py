@@ -13,7 +13,7 @@ from typing import NamedTuple
 from . import _native, _table_store
 from ._devices import Device, find_device
 from ._launch import Explanation, Launch
-from ._stopwatch import Kernel, take_turns
+from ._stopwatch import Kernel, seconds_waited, take_turns
 from ._sweep import as_list, block_counts, check_results, check_seconds, identical, launch_grid
 from ._sweep_result import Timing
 from ._table_format import BYTES_LIMIT, Row
@@ -30,6 +30,8 @@ MOST_WAVES = 32
 TEACHING_KERNELS = ("naive", "strided", "chunked")
 FINALISTS = 2
 LEAST_GAIN = 0.03
+# Of the cores' time. When other programs take more, one block beats any launch that needs two.
+MOST_WAITING = 0.05
 
 
 class Finding(NamedTuple):
@@ -38,6 +40,7 @@ class Finding(NamedTuple):
     shipped: Explanation
     winner: Launch | None = None
     evidence: str = ""
+    disturbed: bool = False
 
     @property
     def scope(self) -> tuple[str, int]:
@@ -54,6 +57,8 @@ class Tuning:
     path: Path
     rows: tuple[Row, ...]
     cases: int
+    disturbed: int
+    """Cases that gave no verdict, because other programs were using the cores."""
 
     def __repr__(self) -> str:
         lines = [
@@ -64,6 +69,8 @@ class Tuning:
         summary = (
             f"{model_name(self.device)}: a faster launch in {len(self.rows)} of {self.cases} cases"
         )
+        if self.disturbed:
+            summary += f"; {self.disturbed} left out because other programs were using the cores"
         return "\n".join([*lines, summary, f"stored in {self.path}"])
 
 
@@ -106,6 +113,15 @@ def search(kernel: Kernel, seconds: float) -> Finding:
     return Finding(shipped, best.launch, evidence)
 
 
+def search_undisturbed(kernel: Kernel, seconds: float) -> Finding:
+    start, waited = perf_counter(), seconds_waited()
+    finding = search(kernel, seconds)
+    allowed = MOST_WAITING * kernel.device.cores * (perf_counter() - start)
+    if kernel.device.id == "cpu" and seconds_waited() - waited > allowed:
+        return Finding(finding.shipped, disturbed=True)
+    return finding
+
+
 def rows_from(findings: Iterable[Finding], device: Device) -> Iterator[Row]:
     """A winner's row reaches halfway, by ratio, to the sizes measured on either side."""
     groups: dict[tuple[str, int], dict[int, Finding]] = defaultdict(dict)
@@ -117,7 +133,7 @@ def rows_from(findings: Iterable[Finding], device: Device) -> Iterator[Row]:
         # Only a size far beyond the caches can speak for all larger ones.
         edges.append(BYTES_LIMIT if sizes[-1] >= 2**25 else 2 * sizes[-1])
         for size, (start, end) in zip(sizes, pairwise(edges), strict=True):
-            _, winner, evidence = by_size[size]
+            _, winner, evidence, _ = by_size[size]
             if winner and winner.kernel and winner.blocks and winner.threads:
                 row = Row(pattern, winner.kernel, winner.blocks / device.cores, width=width)
                 if device.id != "cpu":
@@ -138,7 +154,8 @@ def measure(
         for done, (name, size) in enumerate(bar):
             bar.set_postfix_str(f"{name}, {size:,} elements", refresh=False)
             kernel = Kernel(workload(name, size, device))
-            findings.append(search(kernel, (deadline - perf_counter()) / (len(cases) - done)))
+            share = (deadline - perf_counter()) / (len(cases) - done)
+            findings.append(search_undisturbed(kernel, share))
     return findings
 
 
@@ -171,7 +188,7 @@ def tune(
         _native.set_table(chosen.id, shipped_rows(chosen))
         findings = measure(cases, chosen, seconds, progress)
         rows = list(rows_from(findings, chosen))
-        renewed = {finding.scope for finding in findings}
+        renewed = {finding.scope for finding in findings if not finding.disturbed}
 
         def is_stale(row: Row) -> bool:
             same_cores = row.cores == chosen.cores
@@ -180,7 +197,7 @@ def tune(
         _table_store.update(path, chosen, lambda old: [r for r in old if not is_stale(r)] + rows)
     finally:
         _native.set_table(chosen.id, None)
-    return Tuning(chosen, path, tuple(rows), len(cases))
+    return Tuning(chosen, path, tuple(rows), len(cases), sum(found.disturbed for found in findings))
 
 
 def reset_tuning(device: str | Device | None = None) -> int:

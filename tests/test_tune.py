@@ -4,6 +4,7 @@ import os
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import count
 
 import pytest
 
@@ -26,6 +27,7 @@ def clock(monkeypatch):
     monkeypatch.setattr(
         _stopwatch.Kernel, "run", lambda self, launch: (run(self, launch)[0], times.get(launch, 1))
     )
+    monkeypatch.setattr(_tune, "seconds_waited", lambda: 0)
     return times
 
 
@@ -77,6 +79,15 @@ def test_tuning_again_starts_from_the_shipped_table(table, clock, gain):
     clock.clear()
     tune()
     assert table.read() == {}
+
+
+def test_a_busy_machine_changes_no_row(table, clock, gain, monkeypatch):
+    tune()
+    before = table.read()
+    clock[Launch(1, 1, "scalar")] = 0.1
+    monkeypatch.setattr(_tune, "seconds_waited", count(step=1000).__next__)
+    assert "2 left out because other programs" in str(tune())
+    assert table.read() == before
 
 
 def test_only_stale_rows_are_replaced(table, gain):
