@@ -5,6 +5,7 @@
 #include "cpu/drivers.h"
 #include "cpu/flat.h"
 #include "cpu/loops/update.h"
+#include "cpu/pool.h"
 #include "plan/scatter.h"
 
 // Targets larger than this miss the second-level cache often enough for prefetching to pay.
@@ -113,6 +114,7 @@ Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crow
     uint64_t golden = size <= cells ? 1 : UINT64_C(0x9e3779b97f4a7c15);
     uint8_t *hits = NULL;
     TRY(call_scratch(call, cells, 1, &hits));
+    double start = call_is_timed(call) ? monotonic_seconds() : 0;
     memset(hits, 0, (size_t)cells);
     BadIndex bad = {0};
     int highest = 0;
@@ -129,5 +131,7 @@ Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crow
             }
     }
     *crowded = highest > most;
+    if (call_is_timed(call))
+        call->probe->seconds += monotonic_seconds() - start;
     return OK;
 }
