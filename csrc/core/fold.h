@@ -98,11 +98,20 @@ INLINE bool key_beats(Fold f, uint64_t key, uint64_t best) {
     return integer_below(signed_of_size(dtype_size(f.dtype)), best, key);
 }
 
+// The same bits as a - b. Some CPUs multiply-add on units that would otherwise stand idle.
+INLINE double difference(double a, double b) {
+#ifdef __FMA__
+    return fma(b, -1, a);
+#else
+    return a - b;
+#endif
+}
+
 // Knuth's two-sum.
 INLINE Partial add_compensated(Partial p, double x) {
     double total = p.total + x;
     double taken = total - p.total;
-    p.error += (p.total - (total - taken)) + (x - taken);
+    p.error += difference(p.total, difference(total, taken)) + difference(x, taken);
     p.total = total;
     return p;
 }
@@ -214,6 +223,15 @@ INLINE Partial fold_add(Fold f, Partial p, const Step *step, int n) {
     if (centred && !f.skipna) {
         p.centre = p.weight == 0 ? to_double(f.dtype, step->bits[0]) : p.centre;
         p.weight += n;
+    }
+    // In pairs, so that no addition waits for three others.
+    if (f.kind == FOLD_SUM && n == FOLD_STEP) {
+        Partial pairs[2] = {fold_start(f), fold_start(f)};
+        UNROLLED
+        for (int k = 0; k < FOLD_STEP; k++)
+            pairs[k / 2] = add_double(f, pairs[k / 2], to_double(f.dtype, step->bits[k]),
+                                      as_double(step->weights[k]));
+        return fold_join(f, p, fold_join(f, pairs[0], pairs[1]));
     }
     // Small integers meet in a narrow type first, which holds more lanes.
     bool small = f.kind == FOLD_INTEGER_SUM && !f.weighted && f.dtype <= UINT16;

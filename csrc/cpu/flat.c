@@ -1,20 +1,7 @@
 #include "cpu/flat.h"
 
 #include "cpu/loops/gather.h"
-
-Tile flat_tile(Flat flat, int64_t first, int64_t count) {
-    const Axis *inner = innermost(flat.loop);
-    Run run = run_at(flat.data + locate(flat.loop, first).of[flat.array],
-                     inner->stride.of[flat.array], flat.format);
-    if (flat.loop->rank == 1)
-        return (Tile){run, 0, 1, count};
-    int64_t within = first % inner->size;
-    if (within || count < inner->size)
-        return (Tile){run, 0, 1, least(count, inner->size - within)};
-    const Axis *outer = inner - 1;
-    int64_t lines = least(count / inner->size, outer->size - first / inner->size % outer->size);
-    return (Tile){run, outer->stride.of[flat.array], lines, inner->size};
-}
+#include "cpu/loops/positions.h"
 
 const char *flat_read(void *buffer, DType dtype, Flat flat, int64_t first, int64_t count) {
     int64_t size = dtype_size(dtype);
@@ -29,16 +16,6 @@ const char *flat_read(void *buffer, DType dtype, Flat flat, int64_t first, int64
     return buffer;
 }
 
-void flat_write(Flat flat, int64_t first, int64_t count, const void *from, DType dtype) {
-    int64_t size = dtype_size(dtype);
-    for (int64_t done = 0; done < count;) {
-        Tile tile = flat_tile(flat, first + done, count - done);
-        copy_tile(tile.run, tile.pitch, packed_run((const char *)from + done * size, dtype),
-                  tile.count * size, tile.lines, tile.count);
-        done += tile.lines * tile.count;
-    }
-}
-
 void flat_offsets(int64_t *offsets, const Loop *loop, int array, int64_t first, int64_t count) {
     const Axis *inner = innermost(loop);
     int64_t stride = inner->stride.of[array];
@@ -47,6 +24,10 @@ void flat_offsets(int64_t *offsets, const Loop *loop, int array, int64_t first, 
         int64_t at = locate(loop, step).of[array];
         int64_t end =
             loop->rank == 1 ? count : least(count, done + inner->size - step % inner->size);
+        if (end - done >= 8) {
+            LOOPS(position_loops)->series(offsets + done, end - done, at, stride);
+            done = end;
+        }
         for (; done < end; done++, at += stride)
             offsets[done] = at;
     }

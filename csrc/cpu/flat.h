@@ -23,10 +23,23 @@ INLINE Flat flat_of(const Loop *loop, int array, const void *data, Format format
 }
 
 // The largest tile that starts at step `first` and has at most `count` steps.
-Tile flat_tile(Flat flat, int64_t first, int64_t count);
+INLINE Tile flat_tile(Flat flat, int64_t first, int64_t count) {
+    const Axis *inner = innermost(flat.loop);
+    int64_t stride = inner->stride.of[flat.array];
+    if (flat.loop->rank == 1)
+        return (Tile){run_at(flat.data + first * stride, stride, flat.format), 0, 1, count};
+    Run run = run_at(flat.data + locate(flat.loop, first).of[flat.array], stride, flat.format);
+    int64_t within = first % inner->size;
+    if (within || count < inner->size)
+        return (Tile){run, 0, 1, least(count, inner->size - within)};
+    const Axis *outer = inner - 1;
+    int64_t lines = least(count / inner->size, outer->size - first / inner->size % outer->size);
+    return (Tile){run, outer->stride.of[flat.array], lines, inner->size};
+}
+
 // The steps themselves if they are packed as `dtype`, else a copy in `buffer`.
 const char *flat_read(void *buffer, DType dtype, Flat flat, int64_t first, int64_t count);
-void flat_write(Flat flat, int64_t first, int64_t count, const void *from, DType dtype);
+
 void flat_offsets(int64_t *offsets, const Loop *loop, int array, int64_t first, int64_t count);
 // As read_positions.
 bool flat_positions(int64_t *positions, Flat indices, int64_t first, int64_t count, IndexRule rule,

@@ -1,4 +1,5 @@
 #include "cpu/drivers.h"
+#include "cpu/loops/positions.h"
 #include "cpu/runs.h"
 #include "cpu/stage.h"
 
@@ -14,6 +15,10 @@ static bool index_run(void *context, Offsets at, const Offsets *stride, int64_t 
     Format format = native(plan->position_dtype);
     int64_t positions[STAGE];
     int64_t outer[STAGE];
+    Run all = run_at(plan->indices + at.of[AUX], stride->of[AUX], plan->index_format);
+    if (!plan->out && all.format.size >= 4 && is_packed(all, plan->rule.dtype) &&
+        LOOPS(position_loops)->within(all.data, count, plan->rule))
+        return true;
     for (; count > 0; count -= STAGE, at = advance(at, *stride, STAGE)) {
         int64_t n = least(count, STAGE);
         Run indices = run_at(plan->indices + at.of[AUX], stride->of[AUX], plan->index_format);

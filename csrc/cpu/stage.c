@@ -3,6 +3,7 @@
 #include <stdalign.h>
 
 #include "cpu/loops/convert.h"
+#include "cpu/loops/positions.h"
 
 typedef struct {
     alignas(CACHE_LINE) char bytes[STAGE * sizeof(uint64_t)];
@@ -99,8 +100,13 @@ static void note_bad_index(BadIndex *bad, const char *address, int64_t index) {
 }
 
 bool read_positions(int64_t *positions, Run indices, int64_t count, IndexRule rule, BadIndex *bad) {
-    copy_run(packed_run(positions, rule.dtype == UINT64 ? UINT64 : INT64), indices, count);
-    int64_t good = LOOPS(convert_loops)->resolve(positions, count, rule);
+    const PositionLoops *loops = LOOPS(position_loops);
+    DType wide = rule.dtype == UINT64 ? UINT64 : INT64;
+    if (is_packed(indices, wide))
+        loops->fetch(positions, indices.data, count);
+    else
+        copy_run(packed_run(positions, wide), indices, count);
+    int64_t good = loops->resolve(positions, count, rule);
     if (good < count)
         note_bad_index(bad, indices.data + good * indices.stride, positions[good]);
     return good == count;

@@ -123,40 +123,4 @@ static void narrow(void *out, DType to, const void *in, DType from, int64_t coun
             store_bits(dtype_size(to), out, i, cast_bits(to, UINT64, load_bits(8, in, i)));
 }
 
-INLINE void resolve_all(Mode mode, int64_t *indices, int64_t count, IndexRule rule) {
-    rule.mode = mode;
-    for (int64_t i = 0; i < count; i++)
-        indices[i] = resolve_index(rule, indices[i]);
-}
-
-INLINE bool all_within(const int64_t *indices, int64_t count, int64_t low, int64_t high) {
-    uint64_t signs = 0;
-    for (int64_t i = 0; i < count; i++)
-        signs |= ((uint64_t)indices[i] - (uint64_t)low) | ((uint64_t)high - (uint64_t)indices[i]);
-    return signs >> 63 == 0;
-}
-
-static int64_t resolve(int64_t *indices, int64_t count, IndexRule rule) {
-    if (all_within(indices, count, 0, rule.size - 1))
-        return count;
-    // Within one length below zero, wrapping needs no division.
-    if ((rule.mode == MODE_RAISE || rule.mode == MODE_WRAP) && rule.dtype != UINT64 &&
-        all_within(indices, count, -rule.size, rule.size - 1))
-        resolve_all(MODE_RAISE, indices, count, (IndexRule){MODE_RAISE, INT64, rule.size});
-    else if (rule.mode == MODE_SKIP)
-        resolve_all(MODE_SKIP, indices, count, rule);
-    else if (rule.mode == MODE_CLIP)
-        resolve_all(MODE_CLIP, indices, count, rule);
-    else if (rule.mode == MODE_FIRST)
-        resolve_all(MODE_FIRST, indices, count, rule);
-    else
-        for (int64_t i = 0; i < count; i++) {
-            int64_t position = resolve_index(rule, indices[i]);
-            if (position == NOWHERE)
-                return i;
-            indices[i] = position;
-        }
-    return count;
-}
-
-const ConvertLoops THIS_ISA(convert_loops) = {widen, narrow, resolve};
+const ConvertLoops THIS_ISA(convert_loops) = {widen, narrow};

@@ -1,7 +1,7 @@
 // Conversions between contiguous, native arrays.
 #pragma once
 
-#include "core/index.h"
+#include "core/number.h"
 #include "cpu/isa.h"
 
 INLINE bool widens_to(DType to, DType from) {
@@ -14,9 +14,6 @@ typedef struct {
     void (*widen)(void *out, DType to, const void *in, DType from, int64_t count);
     // `from` is a 64-bit type.
     void (*narrow)(void *out, DType to, const void *in, DType from, int64_t count);
-    // Turns indices into positions. Returns `count`, or the place of the first index that the mode
-    // raises on, which is left as it was.
-    int64_t (*resolve)(int64_t *indices, int64_t count, IndexRule rule);
 } ConvertLoops;
 
 DECLARE_LOOPS(ConvertLoops, convert_loops);

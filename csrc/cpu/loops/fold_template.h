@@ -1,10 +1,9 @@
 // The bodies of the fold loops. Each is instantiated with a constant Fold.
 #pragma once
 
-#include "cpu/loops/fold.h"
-#include "cpu/loops/vector.h"
+#include "cpu/loops/key_chunks.h"
 
-enum { MOST_LANES = 32, BYTES_AHEAD = 2048 };
+enum { MOST_LANES = 32 };
 
 INLINE Fold constant_fold(FoldKind kind, DType dtype, bool skipna, bool weighted, uint64_t flip) {
     Fold f = {kind, dtype, skipna, weighted, false, flip};
@@ -57,14 +56,25 @@ INLINE void add_entries(Fold f, Partials all, const Entries *e, int64_t i, int n
              e->columns);
 }
 
-// The slots of rows never fall.
+INLINE bool share_a_slot(const int64_t *slots, int count) {
+    if (slots[0] != slots[count - 1] || slots[0] != slots[1])
+        return false;
+    int64_t differences = 0;
+    for (int k = 0; k < count; k++)
+        differences |= slots[k] ^ slots[0];
+    return !differences;
+}
+
 INLINE void fold_rows(Fold f, Partials all, const Entries *entries) {
     Entries e = *entries;
     for (int64_t k = 0; k < least(e.ahead, e.count); k++)
         prefetch_row(e.in, e.offsets[k], e.columns * dtype_size(f.dtype));
+    if (keeps_keys(f.kind)) {
+        fold_key_rows(f, all, entries);
+        return;
+    }
     for (int64_t i = 0; i < e.count;) {
-        int64_t last = i + FOLD_STEP - 1;
-        if (last < e.count && (!e.slots || e.slots[i] == e.slots[last])) {
+        if (i + FOLD_STEP <= e.count && (!e.slots || share_a_slot(e.slots + i, FOLD_STEP))) {
             add_entries(f, all, &e, i, FOLD_STEP);
             i += FOLD_STEP;
         } else {
@@ -81,21 +91,14 @@ INLINE Partial add_items(Fold f, Partial p, const Entries *e, int64_t i, int n) 
     return fold_add(f, p, &step, n);
 }
 
-INLINE bool share_a_slot(const int64_t *slots, int count) {
-    if (slots[0] != slots[count - 1] || slots[0] != slots[1])
-        return false;
-    int64_t differences = 0;
-    for (int k = 0; k < count; k++)
-        differences |= slots[k] ^ slots[0];
-    return !differences;
-}
-
 // A run of one slot stays in registers: through memory, each update would wait for the last.
 INLINE void fold_items(Fold f, Partials all, const Entries *entries) {
     enum { RUN = 4 * FOLD_STEP };
     Entries e = *entries;
     for (int64_t first = 0; first < e.count; first += RUN) {
         int64_t end = least(first + RUN, e.count);
+        for (int64_t at = 0; at < RUN * dtype_size(f.dtype); at += CACHE_LINE)
+            prefetch(e.in, first * dtype_size(f.dtype) + at + 2 * LINE_BYTES_AHEAD);
         if (end - first == RUN && share_a_slot(e.slots + first, RUN)) {
             Partial p = load_partial(f, all, e.slots[first]);
             for (int64_t i = first; i < end; i += FOLD_STEP)
@@ -129,12 +132,11 @@ INLINE Partial fold_long_line(Fold f, const char *line, int64_t length, int64_t 
     int64_t i = 0;
     for (; i + FOLD_STEP * width <= length; i += FOLD_STEP * width) {
         for (int64_t at = 0; at < FOLD_STEP * width * size; at += CACHE_LINE)
-            prefetch(line, i * size + at + BYTES_AHEAD);
+            prefetch(line, i * size + at + LINE_BYTES_AHEAD);
         add_lanes(f, lanes, line + i * size, FOLD_STEP, width);
     }
-    // An extreme may see elements twice, so its last lanes overlap the ones before.
-    for (; keeps_keys(f.kind) ? i < length : i + width <= length; i += width)
-        add_lanes(f, lanes, line + least(i, length - width) * size, 1, width);
+    for (; i + width <= length; i += width)
+        add_lanes(f, lanes, line + i * size, 1, width);
     *done = i;
     UNROLLED
     for (int level = 1; level <= 5; level++)
@@ -142,49 +144,39 @@ INLINE Partial fold_long_line(Fold f, const char *line, int64_t length, int64_t 
     return load_partial(f, lanes, 0);
 }
 
-INLINE Partial fold_line(Fold f, const char *line, int64_t length, int64_t place) {
-    int64_t i = 0;
-    Partial p = length < SHORTEST_VECTOR_LINE || f.kind == FOLD_POSITION
-                    ? fold_start(f)
-                    : fold_long_line(f, line, length, &i);
-    for (; i < length; i++)
-        p = fold_add_one(f, p, load_bits(dtype_size(f.dtype), line, i), 0, place + i);
+#ifdef __AVX2__
+// One instruction adds eight unsigned bytes. Signed ones are moved up by 128 first.
+INLINE Partial sum_bytes(Fold f, const char *line, int64_t length) {
+    Chunk64 totals = {0};
+    int64_t at = 0;
+    for (; at < length; at += VECTOR_BYTES) {
+        prefetch(line, at + LINE_BYTES_AHEAD);
+        Chunk bytes = load_chunk(1, line + at, length - at);
+        bytes = f.dtype == BOOL   ? INTRINSIC(min_epu8, i, bytes, chunk_of(1, 1))
+                : f.dtype == INT8 ? bytes ^ chunk_of(1, 128)
+                                  : bytes;
+        totals += (Chunk64)INTRINSIC(sad_epu8, i, bytes, chunk_of(1, 0));
+    }
+    Partial p = {f.dtype == INT8 ? (uint64_t)(-128 * at) : 0};
+    for (int k = 0; k < VECTOR_BYTES / 8; k++)
+        p.value += (uint64_t)totals[k];
     return p;
 }
+#endif
 
-INLINE bool reaches(Fold f, const char *line, int64_t i, uint64_t best) {
-    return !key_beats(f, best, low_bits(f.dtype, load_bits(dtype_size(f.dtype), line, i) ^ f.flip));
-}
-
-// Finds the stretch with the extreme at the speed of a maximum, then searches that stretch alone.
-INLINE Partial locate_in_line(Fold f, const char *line, int64_t length, int64_t place) {
-    const int64_t size = dtype_size(f.dtype);
-    const int64_t stretch = 4096 / size;
-    Fold extreme = f;
-    extreme.kind = FOLD_EXTREME;
-    Partial p = fold_start(f);
+INLINE Partial fold_line(Fold f, const char *line, int64_t length, int64_t place) {
+    if (keeps_keys(f.kind))
+        return fold_key_line(f, line, length, place);
+#ifdef __AVX2__
+    if (f.kind == FOLD_INTEGER_SUM && dtype_size(f.dtype) == 1)
+        return sum_bytes(f, line, length);
+#endif
     int64_t i = 0;
-    for (int64_t first = 0; first < length; first += stretch) {
-        uint64_t key =
-            fold_line(extreme, line + first * size, least(stretch, length - first), 0).value;
-        if (key_beats(f, key, p.value)) {
-            p.value = key;
-            i = first;
-        }
-    }
-    if (f.skipna && partial_is_empty(extreme, p))
-        return p;
-    for (; i + MOST_LANES < length; i += MOST_LANES) {
-        int found = 0;
-        for (int64_t lane = 0; lane < MOST_LANES; lane++)
-            found |= reaches(f, line, i + lane, p.value);
-        if (found)
-            break;
-    }
-    // Another thread may have changed the line meanwhile.
-    while (i + 1 < length && !reaches(f, line, i, p.value))
-        i++;
-    p.other = (uint64_t)(place + i);
+    Partial p = length < SHORTEST_VECTOR_LINE ? fold_start(f) : fold_long_line(f, line, length, &i);
+    for (; i + FOLD_STEP <= length; i += FOLD_STEP)
+        p = add_items(f, p, &(Entries){line}, i, FOLD_STEP);
+    for (; i < length; i++)
+        p = add_items(f, p, &(Entries){line}, i, 1);
     return p;
 }
 
@@ -194,10 +186,7 @@ INLINE void fold_lines(Fold f, Partials all, const Lines *lines) {
         int64_t place = l.bounds ? l.bounds[j] : l.place;
         int64_t length = l.bounds ? l.bounds[j + 1] - place : l.length;
         const char *line = l.in + j * l.pitch + (place - l.place) * dtype_size(f.dtype);
-        store_partial(f, all, j,
-                      f.kind == FOLD_POSITION && length >= SHORTEST_VECTOR_LINE
-                          ? locate_in_line(f, line, length, place)
-                          : fold_line(f, line, length, place));
+        store_partial(f, all, j, fold_line(f, line, length, place));
     }
 }
 

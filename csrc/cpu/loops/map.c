@@ -1,8 +1,6 @@
 #include "cpu/loops/map.h"
 
-#include "cpu/loops/vector.h"
-
-typedef char Chunk __attribute__((vector_size(VECTOR_BYTES)));
+#include "cpu/loops/chunk.h"
 
 INLINE Chunk combine_chunks(Operator op, DType dtype, Chunk a, Chunk b) {
     int size = dtype_size(dtype);
@@ -47,32 +45,8 @@ typedef struct {
 INLINE Source open_source(int size, const char *data, int64_t stride, Chunk *copies) {
     if (stride)
         return (Source){data, -1};
-    uint64_t bits = load_bits(size, data, 0);
-#pragma omp simd
-    for (int i = 0; i < VECTOR_BYTES / size; i++)
-        store_bits(size, copies, i, bits);
+    *copies = chunk_of(size, load_bits(size, data, 0));
     return (Source){(const char *)copies, 0};
-}
-
-// These two move the first `bytes` of a chunk.
-INLINE Chunk load_chunk(const char *in, int64_t bytes) {
-#ifdef __AVX512F__
-    if (bytes < VECTOR_BYTES)
-        return (Chunk)_mm512_maskz_loadu_epi8((UINT64_C(1) << bytes) - 1, in);
-#endif
-    Chunk chunk = {0};
-    memcpy(&chunk, in, (size_t)bytes);
-    return chunk;
-}
-
-INLINE void store_chunk(char *out, int64_t bytes, Chunk chunk) {
-#ifdef __AVX512F__
-    if (bytes < VECTOR_BYTES) {
-        _mm512_mask_storeu_epi8(out, (UINT64_C(1) << bytes) - 1, (__m512i)chunk);
-        return;
-    }
-#endif
-    memcpy(out, &chunk, (size_t)bytes);
 }
 
 INLINE void stream_chunk(char *out, Chunk chunk) {
@@ -81,13 +55,13 @@ INLINE void stream_chunk(char *out, Chunk chunk) {
 #elif defined(__AVX2__)
     _mm256_stream_si256((__m256i *)out, (__m256i)chunk);
 #else
-    store_chunk(out, VECTOR_BYTES, chunk);
+    store_chunk(1, out, VECTOR_BYTES, chunk);
 #endif
 }
 
 INLINE Chunk map_chunk(Operator op, DType dtype, Source a, Source b, int64_t at, int64_t bytes) {
-    Chunk x = load_chunk(a.data + (at & a.mask), bytes);
-    Chunk y = load_chunk(b.data + (at & b.mask), bytes);
+    Chunk x = load_chunk(dtype_size(dtype), a.data + (at & a.mask), bytes);
+    Chunk y = load_chunk(dtype_size(dtype), b.data + (at & b.mask), bytes);
 #ifdef __F16C__
     if (dtype == FLOAT16)
         return combine_halves(op, x, y);
@@ -110,12 +84,12 @@ INLINE void map_line(Operator op, DType dtype, char *out, Source a, Source b, in
         if (__builtin_expect(stream, false)) // then memory sets the pace, not the branch
             stream_chunk(out + at, chunk);
         else
-            store_chunk(out + at, VECTOR_BYTES, chunk);
+            store_chunk(dtype_size(dtype), out + at, VECTOR_BYTES, chunk);
     }
     if (!stream || skew)
-        store_chunk(out, VECTOR_BYTES, first);
+        store_chunk(dtype_size(dtype), out, VECTOR_BYTES, first);
     if (!stream || at < bytes)
-        store_chunk(out + bytes - VECTOR_BYTES, VECTOR_BYTES, last);
+        store_chunk(dtype_size(dtype), out + bytes - VECTOR_BYTES, VECTOR_BYTES, last);
 }
 
 INLINE void map_lines(Operator op, DType dtype, const MapLines *given) {
@@ -131,7 +105,7 @@ INLINE void map_lines(Operator op, DType dtype, const MapLines *given) {
             open_source(size, m.data[AUX] + line * pitch[AUX], m.items.stride.of[AUX], &copies[1]);
         char *out = m.data[OUT] + line * pitch[OUT];
         if (bytes < VECTOR_BYTES)
-            store_chunk(out, bytes, map_chunk(op, dtype, a, b, 0, bytes));
+            store_chunk(dtype_size(dtype), out, bytes, map_chunk(op, dtype, a, b, 0, bytes));
         else
             map_line(op, dtype, out, a, b, bytes, m.stream);
     }

@@ -1,0 +1,128 @@
+// One vector register of the instruction set, holding lanes of any dtype. For loops that compilers
+// do not vectorise well by themselves. A comparison gives all ones in the lanes where it holds.
+#pragma once
+
+#include "cpu/loops/vector.h"
+
+typedef int8_t Chunk __attribute__((vector_size(VECTOR_BYTES)));
+typedef int16_t Chunk16 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int32_t Chunk32 __attribute__((vector_size(VECTOR_BYTES)));
+typedef int64_t Chunk64 __attribute__((vector_size(VECTOR_BYTES)));
+typedef float FloatChunk __attribute__((vector_size(VECTOR_BYTES)));
+typedef double DoubleChunk __attribute__((vector_size(VECTOR_BYTES)));
+
+// The intrinsic of that name for a whole chunk, on chunks taken as `kind`: i, d or nothing.
+#ifdef __AVX512F__
+#define INTRINSIC(name, kind, a, b) ((Chunk)_mm512_##name((__m512##kind)(a), (__m512##kind)(b)))
+#elif defined(__AVX2__)
+#define INTRINSIC(name, kind, a, b) ((Chunk)_mm256_##name((__m256##kind)(a), (__m256##kind)(b)))
+#endif
+
+INLINE Chunk chunk_of(int64_t size, uint64_t bits) {
+    return size == 1   ? (Chunk){0} + (int8_t)bits
+           : size == 2 ? (Chunk)((Chunk16){0} + (int16_t)bits)
+           : size == 4 ? (Chunk)((Chunk32){0} + (int32_t)bits)
+                       : (Chunk)((Chunk64){0} + (int64_t)bits);
+}
+
+INLINE Chunk select_lanes(Chunk mask, Chunk chosen, Chunk other) {
+    return (mask & chosen) | (~mask & other);
+}
+
+// Integers are compared as signed.
+INLINE Chunk lanes_above(DType dtype, Chunk a, Chunk b) {
+    int size = dtype_size(dtype);
+    return dtype == FLOAT32   ? (Chunk)((FloatChunk)a > (FloatChunk)b)
+           : dtype == FLOAT64 ? (Chunk)((DoubleChunk)a > (DoubleChunk)b)
+           : size == 1        ? a > b
+           : size == 2        ? (Chunk)((Chunk16)a > (Chunk16)b)
+           : size == 4        ? (Chunk)((Chunk32)a > (Chunk32)b)
+                              : (Chunk)((Chunk64)a > (Chunk64)b);
+}
+
+INLINE Chunk nan_lanes(DType dtype, Chunk a) {
+    return dtype == FLOAT32   ? (Chunk)((FloatChunk)a != (FloatChunk)a)
+           : dtype == FLOAT64 ? (Chunk)((DoubleChunk)a != (DoubleChunk)a)
+                              : (Chunk){0};
+}
+
+// a > b ? a : b, which is b wherever either is NaN.
+INLINE Chunk greater_lanes(DType dtype, Chunk a, Chunk b) {
+#ifdef __AVX2__
+    if (is_float(dtype))
+        return dtype == FLOAT32 ? INTRINSIC(max_ps, , a, b) : INTRINSIC(max_pd, d, a, b);
+    if (dtype_size(dtype) <= 4)
+        return dtype_size(dtype) == 1   ? INTRINSIC(max_epi8, i, a, b)
+               : dtype_size(dtype) == 2 ? INTRINSIC(max_epi16, i, a, b)
+                                        : INTRINSIC(max_epi32, i, a, b);
+#endif
+#ifdef __AVX512F__
+    return INTRINSIC(max_epi64, i, a, b);
+#else
+    return select_lanes(lanes_above(dtype, a, b), a, b);
+#endif
+}
+
+// The first `bytes` bytes all ones, and the rest zero.
+INLINE Chunk leading_bytes(int64_t bytes) {
+    Chunk numbers;
+    for (int k = 0; k < VECTOR_BYTES; k++)
+        numbers[k] = (int8_t)k;
+    return numbers < (int8_t)bytes;
+}
+
+// Bit k is set if byte k of a comparison's result is.
+INLINE uint64_t set_bytes(Chunk mask) {
+#ifdef __AVX512F__
+    return _mm512_movepi8_mask((__m512i)mask);
+#elif defined(__AVX2__)
+    return (uint32_t)_mm256_movemask_epi8((__m256i)mask);
+#elif defined(__x86_64__)
+    return (uint32_t)_mm_movemask_epi8((__m128i)mask);
+#else
+    // The product collects one bit of each byte in its top byte.
+    const uint64_t ones = UINT64_C(0x0101010101010101);
+    const uint64_t spread = UINT64_C(0x0102040810204080);
+    Chunk64 words = (Chunk64)mask;
+    return (words[0] & ones) * spread >> 56 | (words[1] & ones) * spread >> 56 << 8;
+#endif
+}
+
+// These two move the first `bytes` of a chunk, a multiple of `size`. The rest loads as zeros.
+INLINE Chunk load_chunk(int64_t size, const char *in, int64_t bytes) {
+    Chunk chunk = {0};
+    if (bytes >= VECTOR_BYTES) {
+        memcpy(&chunk, in, VECTOR_BYTES);
+        return chunk;
+    }
+#ifdef __AVX512F__
+    return (Chunk)_mm512_maskz_loadu_epi8((UINT64_C(1) << bytes) - 1, in);
+#else
+#ifdef __AVX2__
+    if (size >= 4)
+        return (Chunk)_mm256_maskload_epi32((const int *)in, (__m256i)leading_bytes(bytes));
+#endif
+    Chunk part = {0};
+    memcpy(&part, in, (size_t)bytes);
+    return part;
+#endif
+}
+
+INLINE void store_chunk(int64_t size, char *out, int64_t bytes, Chunk chunk) {
+    if (bytes >= VECTOR_BYTES) {
+        memcpy(out, &chunk, VECTOR_BYTES);
+        return;
+    }
+#ifdef __AVX512F__
+    _mm512_mask_storeu_epi8(out, (UINT64_C(1) << bytes) - 1, (__m512i)chunk);
+#else
+#ifdef __AVX2__
+    if (size >= 4) {
+        _mm256_maskstore_epi32((int *)out, (__m256i)leading_bytes(bytes), (__m256i)chunk);
+        return;
+    }
+#endif
+    Chunk part = chunk;
+    memcpy(out, &part, (size_t)bytes);
+#endif
+}

@@ -1,0 +1,25 @@
+// Loops over lists of indices, positions and offsets.
+#pragma once
+
+#include "core/index.h"
+#include "cpu/isa.h"
+
+// A list that is prefetched from needs this many spare entries at its end.
+enum { SPARE_POSITIONS = 32 };
+
+typedef struct {
+    // Copies 64-bit indices, and starts fetching those that follow.
+    void (*fetch)(int64_t *positions, const char *indices, int64_t count);
+    // True if packed indices of 4 or 8 bytes all lie in [0, size).
+    bool (*within)(const char *indices, int64_t count, IndexRule rule);
+    // Turns indices into positions. Returns `count`, or the place of the first index that the mode
+    // raises on, which is left as it was.
+    int64_t (*resolve)(int64_t *indices, int64_t count, IndexRule rule);
+    void (*series)(int64_t *numbers, int64_t count, int64_t first, int64_t step);
+    // Keeps the positions in [low, high) and their entries of the other lists; `to` may be NULL.
+    // Returns how many remain.
+    int64_t (*keep_between)(int64_t *positions, int64_t *from, int64_t *to, int64_t count,
+                            int64_t low, int64_t high);
+} PositionLoops;
+
+DECLARE_LOOPS(PositionLoops, position_loops);
