@@ -38,6 +38,8 @@ typedef struct {
 
 // The most elements that enter a partial in one step.
 enum { FOLD_STEP = 4 };
+// In a scatter or a segment, this many float32 terms may meet in float32.
+enum { LONGEST_NARROW_RUN = 64 };
 
 typedef struct {
     uint64_t bits[FOLD_STEP];

@@ -29,8 +29,9 @@ typedef struct FoldPlan {
     Format out_format, second_format;
     const char *in;
     Format in_format;
-    DType via;       // elements are cast to this, and then to the fold's dtype
-    int64_t partner; // if not 0, an element is NaN where the number this many bytes on is
+    DType via;          // elements are cast to this, and then to the fold's dtype
+    bool narrow_result; // it is float32 or narrower, and so are any weights
+    int64_t partner;    // if not 0, an element is NaN where the number this many bytes on is
     Grouping grouping;
     PerEntry weights;
     // With a grouping, entry e reads step indices[e] of `entries`. Without one these are the

@@ -1,39 +1,64 @@
 // Folds by unsorted ids with no grouping: each piece of the entries has private partials for all
-// the segments, and the pieces join afterwards. With one kept step, a bad id leaves the output
-// as it was.
+// the segments, and the pieces join afterwards.
 #include "cpu/folder.h"
+
+// Lines that share their ids are transposed this many at a time, so that an id moves whole vectors.
+enum { BAND = 32, BAND_PARTIALS = 32768, DROPPED_SLOTS = 8 };
 
 typedef struct {
     Folder folder;
-    int64_t size, pitch; // segments, and the partials that a piece takes up
+    int64_t size;        // segments
+    int64_t band, bands; // kept steps that are folded together
+    int64_t pitch;       // the partials that a piece of a band takes up
     int64_t pieces, span;
-    bool by_worker; // a line is finished at once, in partials that its worker reuses
+    bool by_worker; // a band is finished at once, in partials that its worker reuses
     Partials partials;
     BadIndex bad;
 } Bins;
 
-// Dropped entries go to a spare partial.
+static int64_t lines_in(const Bins *job, int64_t band) {
+    return least(job->band, job->folder.plan->kept.count - band * job->band);
+}
+
+// Dropped entries go to spare partials.
 static bool read_slots(Bins *job, int64_t *slots, Offsets at, int64_t first, int64_t count) {
     const FoldPlan *plan = job->folder.plan;
     Flat ids = flat_of(&plan->entries, AUX, plan->indices.data + at.of[AUX], plan->indices.format);
     if (!flat_positions(slots, ids, first, count, plan->rule, &job->bad))
         return false;
     for (int64_t i = 0; plan->rule.mode == MODE_SKIP && i < count; i++)
-        slots[i] = slots[i] == NOWHERE ? job->size + i % 8 : slots[i];
+        slots[i] = slots[i] == NOWHERE ? job->size + i % DROPPED_SLOTS : slots[i];
     return true;
 }
 
-static void fold_piece(Bins *job, Partials all, int64_t line, int64_t piece, char *buffer) {
+static void fold_band(const Folder *folder, Partials all, Entries *entries, int64_t *slots,
+                      const char *in, char *buffer) {
+    const FoldPlan *plan = folder->plan;
+    int64_t offsets[STAGE];
+    folder_stage(folder, buffer,
+                 (Tile){run_at(in, plan->kept.axes[0].stride.of[IN], plan->in_format),
+                        plan->entries.axes[0].stride.of[IN], entries->count, entries->columns});
+    for (int64_t i = 0; i < entries->count; i++) {
+        offsets[i] = i * entries->columns * folder->size;
+        slots[i] *= entries->columns;
+    }
+    entries->in = buffer;
+    entries->offsets = offsets;
+    folder_rows(folder, all, entries, 0, buffer);
+}
+
+static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, char *buffer) {
     const Folder *folder = &job->folder;
     const FoldPlan *plan = folder->plan;
-    Offsets at = locate(&plan->kept, line);
+    Offsets at = locate(&plan->kept, band * job->band);
     int64_t slots[STAGE];
     int64_t places[STAGE];
     uint64_t weights[STAGE];
     int64_t end = least((piece + 1) * job->span, plan->entries.count);
+    int64_t at_once = job->band == 1 ? STAGE : 16 * KIB / BAND / folder->size;
     folder_start(folder, all, job->pitch);
-    for (int64_t first = piece * job->span; first < end; first += STAGE) {
-        int64_t count = least(STAGE, end - first);
+    for (int64_t first = piece * job->span; first < end; first += at_once) {
+        int64_t count = least(at_once, end - first);
         if (!read_slots(job, slots, at, first, count))
             return;
         for (int64_t i = 0; plan->fold.kind == FOLD_POSITION && i < count; i++)
@@ -42,64 +67,79 @@ static void fold_piece(Bins *job, Partials all, int64_t line, int64_t piece, cha
         if (plan->fold.weighted)
             copy_run(packed_run(weights, weight_dtype(plan->fold)),
                      run_at(w.data + first * w.stride, w.stride, w.format), count);
-        const char *in = folder_read(folder, buffer, &plan->entries, at.of[IN], first, count);
-        folder_items(folder, all, &(Entries){in, count, 1, NULL, slots, places, weights});
+        Entries entries = {NULL, count, lines_in(job, band), NULL, slots, places, weights};
+        if (job->band > 1) {
+            fold_band(folder, all, &entries, slots,
+                      plan->in + at.of[IN] + locate(&plan->entries, first).of[IN], buffer);
+            continue;
+        }
+        entries.in = folder_read(folder, buffer, &plan->entries, at.of[IN], first, count);
+        folder_items(folder, all, &entries);
     }
 }
 
-static Partials piece_partials(const Bins *job, int64_t line, int64_t piece) {
-    return partials_from(job->partials, (line * job->pieces + piece) * job->pitch);
+static Partials piece_partials(const Bins *job, int64_t band, int64_t piece) {
+    return partials_from(job->partials, (band * job->pieces + piece) * job->pitch);
 }
 
-static void deliver(const Bins *job, Partials all, int64_t line, int64_t first, char *buffer) {
-    folder_deliver(&job->folder, partials_from(all, first),
-                   (Results){first, least(SLOTS, job->size - first), line, 1}, buffer);
+static int64_t batch_size(const Bins *job) { return SLOTS / job->band; }
+
+// Joins the pieces for one batch of segments. `owner` is the band or the worker that has them.
+static void deliver(const Bins *job, int64_t owner, int64_t band, int64_t first, char *buffer) {
+    Results r = {first, least(batch_size(job), job->size - first), band * job->band,
+                 lines_in(job, band)};
+    Partials total = partials_from(piece_partials(job, owner, 0), first * r.columns);
+    for (int64_t piece = 1; piece < job->pieces; piece++)
+        folder_join(&job->folder, total,
+                    partials_from(piece_partials(job, owner, piece), first * r.columns),
+                    r.segments * r.columns);
+    folder_deliver(&job->folder, total, r, buffer);
 }
 
 static void fold_block(void *context, Block block) {
     Bins *job = context;
     alignas(CACHE_LINE) char buffer[STAGE_BYTES];
-    int64_t lines = job->folder.plan->kept.count;
     for (int64_t unit = block.begin; unit < block.end; unit++) {
-        int64_t line = unit % lines;
-        Partials all = piece_partials(job, job->by_worker ? block.worker : line, unit / lines);
-        fold_piece(job, all, line, unit / lines, buffer);
-        for (int64_t first = 0; job->by_worker && first < job->size; first += SLOTS)
-            deliver(job, all, line, first, buffer);
+        int64_t band = unit % job->bands;
+        int64_t piece = unit / job->bands;
+        int64_t owner = job->by_worker ? block.worker : band;
+        fold_piece(job, piece_partials(job, owner, piece), band, piece, buffer);
+        for (int64_t first = 0; job->by_worker && first < job->size; first += batch_size(job))
+            deliver(job, owner, band, first, buffer);
     }
 }
 
 static void join_block(void *context, Block block) {
     const Bins *job = context;
     alignas(CACHE_LINE) char buffer[STAGE_BYTES];
-    int64_t batches = ceil_div(job->size, SLOTS);
-    for (int64_t unit = block.begin; unit < block.end; unit++) {
-        int64_t line = unit / batches;
-        int64_t first = unit % batches * SLOTS;
-        Partials total = piece_partials(job, line, 0);
-        for (int64_t piece = 1; piece < job->pieces; piece++)
-            folder_join(&job->folder, partials_from(total, first),
-                        partials_from(piece_partials(job, line, piece), first),
-                        least(SLOTS, job->size - first));
-        deliver(job, total, line, first, buffer);
-    }
+    int64_t batches = ceil_div(job->size, batch_size(job));
+    for (int64_t unit = block.begin; unit < block.end; unit++)
+        deliver(job, unit / batches, unit / batches, unit % batches * batch_size(job), buffer);
 }
 
-static int64_t count_pieces(int64_t lines, int64_t count, int64_t size) {
-    const int64_t shortest = 8192;
-    int64_t affordable = greatest(count / (32 * size), count >= 2 * size ? 2 : 1);
-    return clamp(least(affordable, count / shortest), 1, ceil_div(128, lines));
+static int64_t count_pieces(const Bins *job) {
+    int64_t count = job->folder.plan->entries.count;
+    int64_t shortest = 8192 / job->band;
+    int64_t affordable = greatest(count / (64 * job->size), count >= 2 * job->size ? 2 : 1);
+    return floor_power_of_two(
+        clamp(least(affordable, count / shortest), 1, ceil_div(128, job->bands)));
+}
+
+static bool suits_bands(const FoldPlan *plan) {
+    return plan->kept.rank == 1 && plan->entries.rank == 1 && plan->kept.count >= BAND / 4 &&
+           !plan->kept.axes[0].stride.of[AUX] && plan->grouping.size * BAND <= BAND_PARTIALS;
 }
 
 Status cpu_bins(Call *call, const FoldPlan *plan) {
-    Bins job = {.size = plan->grouping.size, .pitch = round_up(plan->grouping.size + 8, 8)};
+    Bins job = {.size = plan->grouping.size, .band = suits_bands(plan) ? BAND : 1};
     folder_open(&job.folder, plan);
-    int64_t lines = plan->kept.count;
-    job.pieces = count_pieces(lines, plan->entries.count, job.size);
+    job.bands = ceil_div(plan->kept.count, job.band);
+    job.pitch = round_up(job.size + DROPPED_SLOTS, 8) * job.band;
+    job.pieces = count_pieces(&job);
     job.span = round_up(ceil_div(plan->entries.count, job.pieces), STAGE);
-    job.by_worker = job.pieces == 1 && lines > call->cores;
+    job.by_worker = job.pieces == 1 && job.bands > call->cores && bins_write_early(plan);
     Work work = fold_work(plan, PATTERN_BINS);
-    work.units = lines * job.pieces;
+    work.units = job.bands * job.pieces;
     Launch launch;
     TRY(call_launch(call, work, &launch));
     TRY(folder_allocate(call, &job.folder, (job.by_worker ? call->cores : work.units) * job.pitch,
@@ -108,8 +148,8 @@ Status cpu_bins(Call *call, const FoldPlan *plan) {
     TRY(report_bad_index(&job.bad, plan->rule));
     if (job.by_worker)
         return OK;
-    work.units = lines * ceil_div(job.size, SLOTS);
-    cpu_run_blocks(call, work, lines * job.pieces * job.size < 32 * KIB ? 1 : launch.blocks,
-                   join_block, &job);
+    bool brief = work.units * job.pitch < 32 * KIB;
+    work.units = job.bands * ceil_div(job.size, batch_size(&job));
+    cpu_run_blocks(call, work, brief ? 1 : launch.blocks, join_block, &job);
     return OK;
 }

@@ -18,62 +18,63 @@ static void hand_on(const FoldPlan *plan, Partials all, Results r) {
         }
 }
 
-static void put_tile(const FoldPlan *plan, Tile tile, const char *from, int64_t from_pitch) {
-    DType dtype = plan->finish.dtype;
+static void put_tile(const FoldPlan *plan, Tile tile, Run from) {
+    int64_t from_pitch = tile.count * from.stride;
     if (plan->finish.mode == FINISH_WRITE) {
-        copy_tile(tile.run, tile.pitch, packed_run(from, dtype), from_pitch, tile.lines,
-                  tile.count);
+        copy_tile(tile.run, tile.pitch, from, from_pitch, tile.lines, tile.count);
         return;
     }
     for (int64_t line = 0; line < tile.lines; line++)
         LOOPS(update_loops)
             ->merge(plan->finish.op, tile.run.data + line * tile.pitch, tile.run.stride,
-                    tile.run.format, from + line * from_pitch, dtype, tile.count);
+                    tile.run.format, from.data + line * from_pitch, from.format.dtype, tile.count);
 }
 
-static void put_flat(const FoldPlan *plan, Flat out, int64_t first, int64_t count,
-                     const char *from) {
-    int64_t size = dtype_size(plan->finish.dtype);
-    for (int64_t done = 0; done < count;) {
-        Tile tile = flat_tile(out, first + done, count - done);
-        put_tile(plan, tile, from + done * size, tile.count * size);
+static void put_flat(const FoldPlan *plan, Flat out, Results r, Run from) {
+    for (int64_t done = 0; done < r.columns;) {
+        Tile tile = flat_tile(out, r.column + done, r.columns - done);
+        put_tile(plan, tile, from);
         done += tile.lines * tile.count;
+        from.data += tile.lines * tile.count * from.stride;
     }
 }
 
-// One tile serves all the segments if their rows are evenly spaced.
-static bool put_as_tile(const FoldPlan *plan, Results r, const char *from) {
+bool results_as_tile(const FoldPlan *plan, Results r, Tile *tile) {
     if (plan->grouping.labels || plan->rows.rank > 1)
         return false;
     int64_t pitch = plan->rows.axes[0].stride.of[IN];
-    Tile tile =
-        flat_tile(flat_of(&plan->kept, OUT, plan->out + r.segment * pitch, plan->out_format),
-                  r.column, r.columns);
-    if (tile.count < r.columns)
-        return false;
-    if (r.columns == 1)
-        tile.run.stride = pitch;
-    if (pitch == r.columns * tile.run.stride)
-        tile.count *= r.segments;
-    else
-        tile = (Tile){tile.run, pitch, r.segments, r.columns};
-    put_tile(plan, tile, from, tile.count * dtype_size(plan->finish.dtype));
-    return true;
+    Tile row = flat_tile(flat_of(&plan->kept, OUT, plan->out + r.segment * pitch, plan->out_format),
+                         r.column, r.columns);
+    *tile = (Tile){row.run, pitch, r.segments, r.columns};
+    return row.count == r.columns;
 }
 
-static void put_rows(const FoldPlan *plan, Results r, const char *from) {
+static void put_rows(const FoldPlan *plan, Results r, Run from) {
     enum { ROWS_AHEAD = 8 };
     const int64_t *offsets = plan->grouping.offsets;
-    int64_t bytes = r.columns * dtype_size(plan->finish.dtype);
-    for (int64_t s = r.segment, end = s + r.segments; s < end; s++, from += bytes) {
+    for (int64_t s = r.segment, end = s + r.segments; s < end; s++) {
         if (plan->grouping.labels && s + ROWS_AHEAD < end)
             prefetch(plan->out, row_offset(plan, s + ROWS_AHEAD));
         // The label of an empty segment need not name a row.
         if (!plan->grouping.labels || offsets[s] < offsets[s + 1])
             put_flat(plan,
                      flat_of(&plan->kept, OUT, plan->out + row_offset(plan, s), plan->out_format),
-                     r.column, r.columns, from);
+                     r, from);
+        from.data += r.columns * from.stride;
     }
+}
+
+void put_results(const FoldPlan *plan, Results r, const char *results, DType dtype) {
+    Tile tile;
+    if (!results_as_tile(plan, r, &tile)) {
+        put_rows(plan, r, packed_run(results, dtype));
+        return;
+    }
+    if (r.columns == 1)
+        tile.run.stride = tile.pitch;
+    if (tile.pitch == r.columns * tile.run.stride)
+        tile = (Tile){tile.run, 0, 1, r.segments * r.columns};
+    put_tile(plan, tile, packed_run(results, dtype));
 }
 
 void folder_deliver(const Folder *folder, Partials all, Results r, char *buffer) {
@@ -86,8 +87,7 @@ void folder_deliver(const Folder *folder, Partials all, Results r, char *buffer)
     folder->loops->finish(buffer, second, all, r.segments * r.columns, &plan->fold, &plan->finish,
                           (double)plan->entries.count);
     if (plan->second)
-        put_flat(plan, flat_of(&plan->kept, AUX, plan->second, plan->second_format), r.column,
-                 r.columns, second);
-    if (!put_as_tile(plan, r, buffer))
-        put_rows(plan, r, buffer);
+        put_flat(plan, flat_of(&plan->kept, AUX, plan->second, plan->second_format), r,
+                 packed_run(second, plan->finish.dtype));
+    put_results(plan, r, buffer, plan->finish.dtype);
 }

@@ -56,5 +56,8 @@ typedef struct {
     int64_t segment, segments, column, columns;
 } Results;
 
+// Where results go in the output, a line for each segment. False if no one tile holds them.
+bool results_as_tile(const FoldPlan *plan, Results results, Tile *tile);
+void put_results(const FoldPlan *plan, Results r, const char *results, DType dtype);
 // Finishes up to SLOTS partials and puts them in the output. `buffer` has STAGE_BYTES.
 void folder_deliver(const Folder *folder, Partials all, Results results, char *buffer);

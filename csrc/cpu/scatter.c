@@ -4,14 +4,16 @@
 
 #include "cpu/drivers.h"
 #include "cpu/flat.h"
+#include "cpu/loops/positions.h"
 #include "cpu/loops/update.h"
+
 #include "cpu/pool.h"
 #include "plan/scatter.h"
 
 // Targets larger than this miss the second-level cache often enough for prefetching to pay.
 #define PREFETCH_FROM_BYTES (512 * KIB)
 // Every block reads every index. For single elements that pays only if updates wait for memory.
-#define SHARED_FROM_BYTES (16 * MIB)
+#define SHARED_FROM_BYTES MIB
 
 typedef struct {
     const ScatterPlan *plan;
@@ -24,25 +26,12 @@ typedef struct {
     BadIndex bad;
 } Scatter;
 
-static int64_t keep_owned(int64_t *positions, int64_t *to, int64_t *from, int64_t count,
-                          int64_t low, int64_t high) {
-    int64_t kept = 0;
-    for (int64_t i = 0; i < count; i++) {
-        int64_t position = positions[kept] = positions[i];
-        from[kept] = from[i];
-        if (to)
-            to[kept] = to[i];
-        kept += (uint64_t)(position - low) < (uint64_t)(high - low);
-    }
-    return kept;
-}
-
 static void scatter_steps(Scatter *job, int64_t first, int64_t count, int64_t low, int64_t high) {
     const ScatterPlan *plan = job->plan;
     const Loop *loop = &job->loop;
-    int64_t positions[STAGE];
+    int64_t positions[STAGE + SPARE_POSITIONS];
     int64_t to[STAGE];
-    int64_t from[STAGE];
+    int64_t from[STAGE + SPARE_POSITIONS];
     alignas(CACHE_LINE) uint64_t values[STAGE];
     // The indices were checked, but another thread may have changed them since.
     if (!flat_positions(positions, flat_of(loop, AUX, plan->indices, plan->index_format), first,
@@ -52,8 +41,7 @@ static void scatter_steps(Scatter *job, int64_t first, int64_t count, int64_t lo
     if (job->staged) {
         updates.in = flat_read(values, job->format.dtype,
                                flat_of(loop, IN, plan->in, plan->in_format), first, count);
-        for (int64_t i = 0; i < count; i++)
-            from[i] = i * job->format.size;
+        LOOPS(position_loops)->series(from, count, 0, job->format.size);
     } else {
         flat_offsets(from, loop, IN, first, count);
     }
@@ -61,10 +49,13 @@ static void scatter_steps(Scatter *job, int64_t first, int64_t count, int64_t lo
     if (moves)
         flat_offsets(to, loop, OUT, first, count);
     if (high - low < plan->rule.size || plan->rule.mode == MODE_SKIP)
-        updates.count = keep_owned(positions, moves ? to : NULL, from, count, low, high);
+        updates.count = LOOPS(position_loops)
+                            ->keep_between(positions, from, moves ? to : NULL, count, low, high);
     locate_all(positions, updates.count, &plan->rows);
     for (int64_t i = 0; moves && i < updates.count; i++)
         positions[i] += to[i];
+    memset(positions + updates.count, 0, SPARE_POSITIONS * sizeof(int64_t));
+    memset(from + updates.count, 0, SPARE_POSITIONS * sizeof(int64_t));
     LOOPS(update_loops)->apply(plan->op, job->format, &updates);
 }
 
@@ -103,35 +94,4 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     TRY(call_launch(call, shared, &launch));
     cpu_run_blocks(call, work, launch.blocks, scatter_block, &job);
     return report_bad_index(&job.bad, plan->rule);
-}
-
-// Counts in a hashed table, where collisions can only overstate.
-Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crowded) {
-    int64_t count = plan->loop.count;
-    int64_t size = plan->rule.size;
-    int64_t cells = 2 * floor_power_of_two(clamp(least(size, 256 * KIB), count / 8, 2 * count));
-    int shift = size <= cells ? 0 : 64 - __builtin_ctzll((uint64_t)cells);
-    uint64_t golden = size <= cells ? 1 : UINT64_C(0x9e3779b97f4a7c15);
-    uint8_t *hits = NULL;
-    TRY(call_scratch(call, cells, 1, &hits));
-    double start = call_is_timed(call) ? monotonic_seconds() : 0;
-    memset(hits, 0, (size_t)cells);
-    BadIndex bad = {0};
-    int highest = 0;
-    for (int64_t first = 0; first < count && highest <= most; first += STAGE) {
-        int64_t positions[STAGE];
-        int64_t n = least(STAGE, count - first);
-        if (!flat_positions(positions, flat_of(&plan->loop, AUX, plan->indices, plan->index_format),
-                            first, n, plan->rule, &bad))
-            return report_bad_index(&bad, plan->rule);
-        for (int64_t i = 0; i < n; i++)
-            if (positions[i] != NOWHERE) {
-                int seen = ++hits[(uint64_t)positions[i] * golden >> shift];
-                highest = seen > highest ? seen : highest;
-            }
-    }
-    *crowded = highest > most;
-    if (call_is_timed(call))
-        call->probe->seconds += monotonic_seconds() - start;
-    return OK;
 }

@@ -4,9 +4,6 @@
 #include "plan/fold.h"
 #include "plan/scatter.h"
 
-// This many float32 terms may meet in float32.
-enum { LONGEST_NARROW_RUN = 64 };
-
 typedef struct {
     Call *call;
     Operator op;
@@ -75,9 +72,11 @@ static Status flatten_indices(Scatter *job) {
 }
 
 static Status in_place(Scatter *job) {
-    TRY(check_indices(job));
     ScatterPlan plan;
     plan_scatter(&plan, job->op, &job->placed);
+    if (job->call->backend->scatter_winners && is_overwritten(&plan))
+        return job->call->backend->scatter_winners(job->call, &plan);
+    TRY(check_indices(job));
     // Checked indices raise no more, so a GPU need not wait a second time.
     if (plan.rule.mode == MODE_RAISE)
         plan.rule.mode = MODE_WRAP;
@@ -98,7 +97,7 @@ static Status through_bins(Scatter *job) {
     const Placement *p = &job->placed;
     FoldPlan plan;
     plan_update(&plan, job, &p->indices);
-    if (plan.kept.count > 1)
+    if (bins_write_early(&plan))
         TRY(check_indices(job));
     plan.indices = (PerEntry){p->indices.data, 0, p->indices.format};
     plan.rule = p->rule;
@@ -165,16 +164,18 @@ static Status on_cpu(Scatter *job) {
     DType dtype = job->placed.target.format.dtype;
     int64_t size = job->placed.rule.size;
     int64_t count = job->count;
+    // Bins cost in proportion to their number, and more once they leave the cache.
+    bool dense = count >= (size <= 32 * KIB ? 2 : 16) * size;
     if (!rounds(job->op, dtype) || dtype == FLOAT64) {
         // Exact in place, so bins are only for sharing one long line among the cores.
-        bool shares = (job->op == OP_SUM || is_extreme(job->op)) && count >= 16 * KIB &&
-                      4 * size <= count && view_count(&job->placed.values) <= 3 * count;
+        bool shares = (job->op == OP_SUM || is_extreme(job->op)) && count >= 16 * KIB && dense &&
+                      count >= 4 * size && has_narrow_rows(job);
         return shares ? through_bins(job) : in_place(job);
     }
     if (dtype == FLOAT32 && count <= LONGEST_NARROW_RUN)
         return in_place(job);
     bool bins = (job->along || has_narrow_rows(job)) && size <= 4 * count;
-    if (bins && (job->along || dtype != FLOAT32 || 2 * size <= count))
+    if (bins && (job->along || dtype != FLOAT32 || dense))
         return through_bins(job);
     bool crowded = true;
     if (dtype == FLOAT32 && job->along)

@@ -29,8 +29,10 @@ typedef struct Backend {
     Status (*check_offsets)(Call *call, const int64_t *offsets, int64_t count,
                             struct OffsetsReport *report);
     Status (*scatter)(Call *call, const struct ScatterPlan *plan);
-    // CPU only. The second says whether some position may be named more than `most` times.
+    // CPU only. Unless bins_write_early, these check the indices before they write.
     Status (*bins)(Call *call, const struct FoldPlan *plan);
+    Status (*scatter_winners)(Call *call, const struct ScatterPlan *plan); // see is_overwritten
+    // CPU only. Says whether some position may be named more than `most` times, at most 127.
     Status (*find_crowding)(Call *call, const IndexPlan *plan, int most, bool *crowded);
     // GPU only. Replaces all but the last of equal positions by NOWHERE.
     Status (*keep_last)(Call *call, char *positions, DType dtype, int64_t count);

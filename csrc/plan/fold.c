@@ -89,6 +89,9 @@ void plan_fold(FoldPlan *plan, const Reduction *reduction, const View *out, cons
     plan->in = x->data;
     plan->in_format = x->format;
     plan->via = reduction->via;
+    plan->narrow_result = reduction->result != FLOAT64 && reduction->mode != FINISH_LATER &&
+                          (reduction->weights == OPAQUE ||
+                           (reduction->weights >= FLOAT16 && reduction->weights <= FLOAT32));
     if (reduction->op == OP_MINMAX) {
         plan->second = beside->data;
         plan->second_format = beside->format;

@@ -60,6 +60,17 @@ void plan_scatter(ScatterPlan *plan, Operator op, const Placement *p) {
     loop_finish(loop);
 }
 
+bool is_overwritten(const ScatterPlan *plan) {
+    if (plan->op != OP_SET || plan->loop.count < 2048 ||
+        !same_format(plan->in_format, plan->out_format))
+        return false;
+    Loop loop;
+    loop_copy(&loop, &plan->loop);
+    int64_t width = loop_widen_item(&loop, plan->out_format.size, INT64_MAX);
+    return !loop_stride_bits(&loop, OUT) && loop.count < INT32_MAX &&
+           loop.count / (width < 32 ? 4 : 2) >= plan->rule.size;
+}
+
 Work scatter_work(const ScatterPlan *plan) {
     int64_t width = plan->out_format.size;
     return (Work){PATTERN_SCATTER, width, plan->loop.count * (2 * width + plan->in_format.size)};

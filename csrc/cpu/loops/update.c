@@ -1,27 +1,25 @@
 #include "cpu/loops/update.h"
 
 #include "core/finish.h"
+#include "cpu/loops/positions.h"
 #include "cpu/loops/vector.h"
 
-enum { ELEMENTS_AHEAD = 32, ROWS_AHEAD = 8 };
-
 INLINE uint64_t in_order(Format format, uint64_t bits) {
-    return format.swapped ? __builtin_bswap64(bits) >> (64 - 8 * format.size) : bits;
+    return in_native_order(format.swapped, format.size, bits);
 }
 
 INLINE void prefetch_update(Updates u, int64_t i, int64_t bytes) {
-    int64_t next = i + (bytes <= 8 ? ELEMENTS_AHEAD : ROWS_AHEAD);
-    if (!u.prefetch || next >= u.count)
-        return;
-    if (bytes <= 8) {
-        prefetch(u.out, u.to[next]);
-    } else {
+    if (bytes <= 16) {
+        prefetch(u.out, u.to[i + SPARE_POSITIONS]);
+    } else if (u.prefetch) {
+        int64_t next = i + (bytes <= 256 ? 16 : 4);
         prefetch_row(u.out, u.to[next], bytes);
         prefetch_row(u.in, u.from[next], bytes);
     }
 }
 
 INLINE void set_all(int64_t word, int64_t width, Updates u) {
+#pragma GCC unroll 2
     for (int64_t i = 0; i < u.count; i++) {
         prefetch_update(u, i, width);
         copy_item(word, width, u.out + u.to[i], u.in + u.from[i]);
@@ -61,24 +59,26 @@ INLINE void combine_all(Operator op, DType dtype, Updates u) {
     FOR_EACH_ORDERED(X, OP_MAX)                                                                    \
     FOR_EACH_SIZE(X, OP_AND) FOR_EACH_SIZE(X, OP_OR) FOR_EACH_SIZE(X, OP_XOR)
 
+// Functions of their own: inside one large function these loops run short of registers.
+#define DEFINE(OP, DTYPE)                                                                          \
+    static void OP##_##DTYPE(const Updates *u) { combine_all(OP, DTYPE, *u); }
+FOR_EACH_LOOP(DEFINE)
+
+static __attribute__((noinline)) void set_items(int64_t width, const Updates *updates) {
+    WITH_WORD(width, set_all, *updates);
+}
+
 static void apply(Operator op, Format format, const Updates *updates) {
-    Updates u = *updates;
-    if (op == OP_SET && !format.swapped) {
-        WITH_WORD(u.columns * format.size, set_all, u);
-        return;
-    }
+#define LIST(OP, DTYPE) [OP][DTYPE] = OP##_##DTYPE,
+    static void (*const loops[OP_XOR + 1][OPAQUE + 1])(const Updates *) = {FOR_EACH_LOOP(LIST)};
     // Only comparisons tell signed from unsigned integers.
     DType dtype = is_signed(format.dtype) && !is_extreme(op) ? format.dtype + 1 : format.dtype;
-    switch (format.swapped ? -1 : (int)(op * OPAQUE + dtype)) {
-#define CASE(OP, DTYPE)                                                                            \
-    case (OP)*OPAQUE + (DTYPE):                                                                    \
-        combine_all(OP, DTYPE, u);                                                                 \
-        return;
-        FOR_EACH_LOOP(CASE)
-#undef CASE
-    default:
-        combine_rows(op, format, u, u.columns);
-    }
+    if (op == OP_SET && !format.swapped)
+        set_items(updates->columns * format.size, updates);
+    else if (loops[op][dtype] && !format.swapped)
+        loops[op][dtype](updates);
+    else
+        combine_rows(op, format, *updates, updates->columns);
 }
 
 INLINE void merge_all(Operator op, char *out, int64_t stride, Format format, const char *results,

@@ -8,7 +8,7 @@
 typedef struct {
     char *out;
     const char *in;
-    const int64_t *to, *from;
+    const int64_t *to, *from; // with SPARE_POSITIONS more, which are only prefetched
     int64_t count, columns;
     bool prefetch;
 } Updates;

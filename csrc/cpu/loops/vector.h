@@ -61,6 +61,10 @@ INLINE void copy_item(int64_t word, int64_t width, char *to, const char *from) {
     memcpy(to + width - word, from + width - word, (size_t)word);
 }
 
+INLINE uint64_t in_native_order(bool swapped, int64_t size, uint64_t bits) {
+    return swapped ? __builtin_bswap64(bits) >> (64 - 8 * size) : bits;
+}
+
 // Prefetching cannot fault, so the address need not be inside any array.
 INLINE void prefetch(const void *base, int64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 3);

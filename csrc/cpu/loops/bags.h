@@ -1,0 +1,31 @@
+// Sums and extremes of lists of float rows, kept in registers from a list's first row to its last.
+#pragma once
+
+#include "core/fold.h"
+#include "cpu/isa.h"
+
+// Bag s holds entries [bounds[s], bounds[s + 1]). Entry i is the row at in + rows[i] * pitch.
+typedef struct {
+    const char *in;
+    Format format;
+    int64_t columns, stride, pitch;
+    const int64_t *rows; // with SPARE_POSITIONS more, which are only prefetched
+    const void *weights; // of the fold's dtype, or NULL
+    const int64_t *bounds;
+    int64_t count;
+    bool prefetch;
+    // A row for each bag: of results in the fold's dtype, or else the first field of partials.
+    char *out;
+    int64_t out_pitch;
+    bool finishes, averages;
+} Bags;
+
+INLINE bool suits_bags(Fold f) {
+    return (f.kind == FOLD_SUM || f.kind == FOLD_EXTREME) && is_float(f.dtype) && !f.skipna;
+}
+
+typedef struct {
+    void (*fold)(const Fold *fold, const Bags *bags);
+} BagLoops;
+
+DECLARE_LOOPS(BagLoops, bag_loops);

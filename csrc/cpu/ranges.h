@@ -1,0 +1,21 @@
+// Folding consecutive ranges of a grouping's entries, with or without indices in between.
+#pragma once
+
+#include "cpu/folder.h"
+
+// The most entries, and the most ranges, in one call: on one column, and on more.
+enum { RANGE_LIMIT = STAGE_BYTES / 8, BAG_LIMIT = 2048 };
+
+// One tile of kept steps, within one line of them.
+typedef struct {
+    const Folder *folder;
+    Workspace *space;
+    BadIndex *bad;
+    int64_t column, columns;
+    int64_t at; // the tile's offset in the input
+} RangeTile;
+
+// Leaves in the workspace the partials of entries [begin, end).
+void fold_range(const RangeTile *tile, int64_t begin, int64_t end);
+// Folds `count` whole segments from `first` on, and puts their results in the output.
+void fold_segments(const RangeTile *tile, int64_t first, int64_t count);

@@ -1,0 +1,143 @@
+// What a scatter can learn from its indices alone. Each piece of the entries fills a table of its
+// own, and what the tables say together does not depend on the number of pieces.
+#include "cpu/drivers.h"
+#include "cpu/flat.h"
+#include "cpu/loops/positions.h"
+#include "cpu/loops/update.h"
+#include "plan/scatter.h"
+
+typedef struct {
+    Flat indices;
+    IndexRule rule;
+    int64_t pieces, cells;
+    char *tables;
+    int most;
+    atomic_bool crowded;
+    BadIndex bad;
+} Survey;
+
+static int64_t piece_start(const Survey *job, int64_t piece) {
+    return share_start(job->indices.loop->count, job->pieces, piece);
+}
+
+// Positions share cells by a hash, which can only overstate a count.
+static void count_hits(void *context, Block block) {
+    Survey *job = context;
+    bool hashed = job->rule.size > job->cells;
+    const int shift = hashed ? 64 - __builtin_ctzll((uint64_t)job->cells) : 0;
+    const uint64_t factor = hashed ? UINT64_C(0x9e3779b97f4a7c15) : 1;
+    const int most = job->most;
+    uint8_t *hits = memset(job->tables + block.begin * job->cells, 0, (size_t)job->cells);
+    int64_t end = piece_start(job, block.end);
+    for (int64_t first = piece_start(job, block.begin); first < end && !job->crowded;
+         first += STAGE) {
+        int64_t positions[STAGE];
+        int64_t count = least(STAGE, end - first);
+        if (!flat_positions(positions, job->indices, first, count, job->rule, &job->bad))
+            return;
+        for (int64_t i = 0; i < count; i++)
+            if (positions[i] != NOWHERE &&
+                ++hits[(uint64_t)positions[i] * factor >> shift] > most) {
+                job->crowded = true;
+                return;
+            }
+    }
+}
+
+Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crowded) {
+    int64_t count = plan->loop.count;
+    Survey job = {flat_of(&plan->loop, AUX, plan->indices, plan->index_format), plan->rule,
+                  clamp(count / (16 * KIB), 1, least(call->cores, 8)), .most = most};
+    job.cells = 2 * floor_power_of_two(greatest(least(plan->rule.size, count / 4), 1));
+    job.cells = count >= MIB ? least(job.cells, floor_power_of_two(count / 8)) : job.cells;
+    TRY(call_scratch(call, job.pieces, job.cells, &job.tables));
+    cpu_run_blocks(call, (Work){.bytes = 32 * count, .units = job.pieces}, job.pieces, count_hits,
+                   &job);
+    *crowded = job.crowded;
+    if (*crowded) // What follows checks the indices again, and names the first bad one.
+        return OK;
+    TRY(report_bad_index(&job.bad, plan->rule));
+    uint8_t *total = (uint8_t *)job.tables;
+    uint8_t highest = 0;
+    for (int64_t piece = 1; piece < job.pieces && highest <= most; piece++)
+        for (int64_t cell = 0; cell < job.cells; cell++) {
+            total[cell] += total[piece * job.cells + cell];
+            highest = total[cell] > highest ? total[cell] : highest;
+        }
+    *crowded = highest > most;
+    return OK;
+}
+
+typedef struct {
+    Survey survey;
+    const ScatterPlan *plan;
+    int64_t width;
+} Winners;
+
+// A table holds 1 + the last entry that names each position, and before those a cell for NOWHERE.
+static int32_t *winners_of(const Survey *job, int64_t piece) {
+    return (int32_t *)job->tables + piece * job->cells + 1;
+}
+
+static void note_winners(void *context, Block block) {
+    Survey *job = context;
+    int32_t *winners = winners_of(job, block.begin);
+    memset(winners, 0, (size_t)job->rule.size * sizeof *winners);
+    int64_t end = piece_start(job, block.end);
+    for (int64_t first = piece_start(job, block.begin); first < end; first += STAGE) {
+        int64_t positions[STAGE];
+        int64_t count = least(STAGE, end - first);
+        if (!flat_positions(positions, job->indices, first, count, job->rule, &job->bad))
+            return;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; i++)
+            winners[positions[i]] = (int32_t)(first + i + 1);
+    }
+}
+
+static void copy_winners(void *context, Block block) {
+    const Winners *job = context;
+    const Survey *survey = &job->survey;
+    const PositionLoops *loops = LOOPS(position_loops);
+    for (int64_t first = block.begin; first < block.end; first += STAGE) {
+        int64_t to[STAGE + SPARE_POSITIONS] = {0};
+        int64_t from[STAGE + SPARE_POSITIONS] = {0};
+        int64_t count = least(STAGE, block.end - first);
+        int32_t *last = winners_of(survey, 0) + first;
+        for (int64_t piece = 1; piece < survey->pieces; piece++)
+            for (int64_t i = 0; i < count; i++) {
+                int32_t later = winners_of(survey, piece)[first + i];
+                last[i] = later ? later : last[i];
+            }
+        for (int64_t i = 0; i < count; i++)
+            from[i] = last[i] - 1;
+        loops->series(to, count, first, 1);
+        count = loops->keep_between(from, to, NULL, count, 0, INT64_MAX);
+        locate_all(from, count, survey->indices.loop);
+        locate_all(to, count, &job->plan->rows);
+        Updates updates = {job->plan->out, job->plan->in, to, from, count, 1, true};
+        LOOPS(update_loops)->apply(OP_SET, raw_bytes(job->width), &updates);
+    }
+}
+
+Status cpu_scatter_winners(Call *call, const ScatterPlan *plan) {
+    Loop loop;
+    loop_copy(&loop, &plan->loop);
+    Winners job = {{flat_of(&loop, AUX, plan->indices, plan->index_format), plan->rule,
+                    .cells = round_up(plan->rule.size + 1, CACHE_LINE)},
+                   plan,
+                   loop_widen_item(&loop, plan->out_format.size, INT64_MAX)};
+    Work work = {PATTERN_BINS, plan->out_format.size, loop.count * 8 + plan->rule.size * job.width,
+                 clamp(loop.count / (2 * job.survey.cells), 1, call->cores)};
+    Launch launch;
+    TRY(call_launch(call, work, &launch));
+    job.survey.pieces = work.units = launch.blocks;
+    TRY(call_scratch(call, launch.blocks * job.survey.cells, sizeof(int32_t), &job.survey.tables));
+    cpu_run_blocks(call, work, launch.blocks, note_winners, &job.survey);
+    TRY(report_bad_index(&job.survey.bad, plan->rule));
+    work.units = plan->rule.size;
+    work.bytes = plan->rule.size * (job.width + CACHE_LINE);
+    cpu_run_blocks(call, work, clamp(work.bytes / (128 * KIB), 1, INT64_C(4) * call->cores),
+                   copy_winners, &job);
+    return OK;
+}
