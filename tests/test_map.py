@@ -120,6 +120,13 @@ def test_a_numpy_result_keeps_the_order_of_the_axes_in_memory():
     assert simtops.add(x.copy(), x).flags.c_contiguous
 
 
+def test_so_does_a_cpu_tensor():
+    torch = pytest.importorskip("torch", "2.10")
+    x = torch.arange(60.0).reshape(3, 4, 5).permute(2, 0, 1)
+    for result, expected in [(simtops.add(x[0], x), x[0] + x), (simtops.cumsum(x, 1), x.cumsum(1))]:
+        assert result.stride() == x.stride() and torch.equal(result, expected)
+
+
 @pytest.mark.parametrize("columns", [1, 3, 317])
 def test_large_maps(backend, rng, columns):
     a = rng.random((backend.large // columns, columns), "f4")

@@ -11,16 +11,17 @@
 #include "plan/scan.h"
 
 // These decide the bits of a result.
-enum { PIECE = 2048, SHORTEST_ROW = 24 };
+enum { PIECE = 2048, SHORTEST_FLOAT_ROW = 24 };
 // These do not.
-enum { TILE = 4096, BUNDLE = 1024, FEWEST_COLUMNS = SCAN_GROUP };
+enum { TILE = 4096, BUNDLE = 1024 };
 
 typedef struct {
     const ScanPlan *plan;
     DType term_dtype, result_dtype; // as the loops take and give them
     ScanLoop *loop;
     bool stages_in, stages_out;
-    Tiling bundles;
+    Tiling bundles; // its axes are in the order of the input's memory
+    int along;      // the one of them that the sums run along
     int64_t tile_steps, lines_a_bundle;
     int64_t pieces;
 } Job;
@@ -48,12 +49,11 @@ static void scan_tile(const Job *job, Tile tile, bool writes, uint64_t *running,
     Buffer results;
     Tile staged = tile;
     char *out = plan->out + tile.at.of[OUT];
-    ScanTile sums = {writes ? out : NULL,
-                     plan->in + tile.at.of[IN],
-                     job->term_dtype == UINT64 ? INT64 : job->term_dtype,
-                     staged.axes,
-                     running,
-                     offsets};
+    ScanTile sums = {.out = writes ? out : NULL,
+                     .in = plan->in + tile.at.of[IN],
+                     .dtype = job->term_dtype == UINT64 ? INT64 : job->term_dtype,
+                     .running = running,
+                     .offsets = offsets};
     if (job->stages_in) {
         tile_stage(&staged, IN, sums.in, plan->in_format, terms.bytes, job->term_dtype, false);
         sums.in = terms.bytes;
@@ -62,6 +62,9 @@ static void scan_tile(const Job *job, Tile tile, bool writes, uint64_t *running,
         tile_pack(&staged, OUT, dtype_size(job->result_dtype), false);
         sums.out = results.bytes;
     }
+    sums.axes[SLABS] = staged.axes[SLABS];
+    sums.axes[LINES] = staged.axes[job->along];
+    sums.axes[ITEMS] = staged.axes[LINES + ITEMS - job->along];
     job->loop(&sums);
     if (writes && job->stages_out)
         tile_unstage(&tile, out, plan->out_format, results.bytes, job->result_dtype);
@@ -82,7 +85,7 @@ static void scan_piece(const Job *job, Tile bundle, int64_t piece, bool writes, 
     for (int64_t first = piece * PIECE; first < end; first += job->tile_steps) {
         Tile tile = bundle;
         tile.at = advance(tile.at, line.stride, first);
-        tile.axes[LINES].size = least(job->tile_steps, end - first);
+        tile.axes[job->along].size = least(job->tile_steps, end - first);
         scan_tile(job, tile, writes, running, offsets);
     }
 }
@@ -211,7 +214,8 @@ static void choose_loop(Job *job) {
     const ScanLoops *loops = LOOPS(scan_loops);
     Axis finest = plan->along_rows ? plan->line : *innermost(&plan->batch);
     job->loop = plan->along_rows ? loops->rows : loops->columns;
-    if (finest.size < (plan->along_rows ? SHORTEST_ROW : FEWEST_COLUMNS)) {
+    bool float_rows = plan->along_rows && is_float(job->term_dtype);
+    if (finest.size < (float_rows ? SHORTEST_FLOAT_ROW : SCAN_GROUP)) {
         job->loop = loops->scattered;
         finest.stride = (Offsets){{plan->out_format.size, plan->in_format.size}};
     }
@@ -219,27 +223,6 @@ static void choose_loop(Job *job) {
         !is_packed(run_at(NULL, finest.stride.of[IN], plan->in_format), job->term_dtype);
     job->stages_out =
         !is_packed(run_at(NULL, finest.stride.of[OUT], plan->out_format), job->result_dtype);
-}
-
-// `strip` limits the columns in a bundle.
-static void cut_bundles(Job *job, int64_t strip) {
-    const ScanPlan *plan = job->plan;
-    Tiling *tiling = &job->bundles;
-    Loop *outer = &tiling->outer;
-    Axis *axes = tiling->axes;
-    loop_copy(outer, &plan->batch);
-    axes[ITEMS] = plan->along_rows ? (Axis){.size = 1} : loop_take(outer, outer->rank - 1);
-    axes[LINES] = plan->line;
-    axes[SLABS] = loop_take(outer, loop_finest(outer, OUT));
-    int64_t wanted[TILE_RANK] = {1, TILE / strip};
-    for (int d = SLABS; d < ITEMS; d++)
-        if (magnitude(axes[d].stride.of[OUT]) == plan->out_format.size)
-            wanted[d] = greatest(wanted[d], CROSSING);
-    tiling_cut(tiling, BUNDLE * least(plan->line.size, TILE / BUNDLE), wanted);
-    job->lines_a_bundle = tiling->spans[SLABS] * tiling->spans[ITEMS];
-    job->tile_steps = job->stages_in || job->stages_out ? tiling->spans[LINES] : PIECE;
-    tiling->count /= tiling->tiles[LINES];
-    tiling->tiles[LINES] = 1;
 }
 
 // Shares the columns evenly among threads, unless the strips would be so narrow that each core's
@@ -254,6 +237,28 @@ static int64_t strip_for(const ScanPlan *plan, int64_t threads) {
     return least(round_up(ceil_div(lines, strips), 64), BUNDLE);
 }
 
+static void cut_bundles(Job *job, int64_t threads) {
+    const ScanPlan *plan = job->plan;
+    Tiling *tiling = &job->bundles;
+    Loop *outer = &tiling->outer;
+    Axis *axes = tiling->axes;
+    loop_copy(outer, &plan->batch);
+    int along = job->along = plan->along_rows ? ITEMS : LINES;
+    int across = LINES + ITEMS - along;
+    axes[along] = plan->line;
+    axes[across] = loop_take(outer, outer->rank - 1);
+    axes[SLABS] = loop_take(outer, loop_finest(outer, OUT));
+    int64_t wanted[TILE_RANK] = {1, plan->along_rows ? 1 : TILE / strip_for(plan, threads)};
+    for (int d = SLABS; d < ITEMS; d++)
+        if (magnitude(axes[d].stride.of[OUT]) == plan->out_format.size)
+            wanted[d] = greatest(wanted[d], CROSSING);
+    tiling_cut(tiling, BUNDLE * least(plan->line.size, TILE / BUNDLE), wanted);
+    job->lines_a_bundle = tiling->spans[SLABS] * tiling->spans[across];
+    job->tile_steps = job->stages_in || job->stages_out ? tiling->spans[along] : PIECE;
+    tiling->count /= tiling->tiles[along];
+    tiling->tiles[along] = 1;
+}
+
 Status cpu_scan(Call *call, const ScanPlan *plan) {
     Job job;
     job.plan = plan;
@@ -265,7 +270,7 @@ Status cpu_scan(Call *call, const ScanPlan *plan) {
     Launch launch;
     TRY(call_launch(call, work, &launch));
     int64_t threads = least(launch.blocks, call->cores);
-    cut_bundles(&job, plan->along_rows ? BUNDLE : strip_for(plan, threads));
+    cut_bundles(&job, threads);
     // Sharing pieces costs up to half as much again.
     int64_t bundles = job.bundles.count;
     int64_t steps_if_shared = ceil_div(bundles * job.pieces, threads) * PIECE;

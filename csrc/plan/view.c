@@ -104,6 +104,13 @@ bool view_broadcast(View *view, const Shape *shape) {
     return true;
 }
 
+bool view_is_stretched(const View *view) {
+    for (int d = 0; d < view->shape.ndim; d++)
+        if (view->shape.dims[d] > 1 && view->strides[d] == 0)
+            return true;
+    return false;
+}
+
 void view_shrink_stretched(View *view) {
     for (int d = 0; d < view->shape.ndim; d++)
         if (view->strides[d] == 0)

@@ -58,6 +58,8 @@ void view_vector(View *view, void *data, Format format, int64_t count);
 bool view_is_contiguous(const View *view);
 // Stretches `view` to `shape` with zero strides; false if it does not broadcast.
 bool view_broadcast(View *view, const Shape *shape);
+// True if an axis longer than 1 has a stride of 0.
+bool view_is_stretched(const View *view);
 // Gives every axis of stride 0 a size of 1.
 void view_shrink_stretched(View *view);
 void view_insert_axis(View *view, int axis, int64_t size, int64_t stride);

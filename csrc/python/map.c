@@ -2,7 +2,6 @@
 #include "python/operation.h"
 
 #include "ops/map.h"
-#include "python/result.h"
 
 // NumPy's float64 scalars are Python floats too, but keep their own dtype.
 static bool is_weak(PyObject *object) {
@@ -60,9 +59,8 @@ static Status map(Request *request, const Arguments *arguments, int op) {
     TRY(broadcast_together(&shape, &a->view, &b->view));
     DType dtype = promote(a->view.format.dtype, b->view.format.dtype);
     ElementType type = element_type(dtype);
+    request->layout = view_is_stretched(&a->view) ? &b->view : &a->view;
     TRY(request_output(request, arguments->out, &type, &shape, SAME_KIND, &out));
-    if (!is_given(arguments->out) && !result_follow(out, &a->view))
-        result_follow(out, &b->view);
     request->in_place_is_safe = true;
     TRY(request_start(request));
     return op_map(request->call, (Operator)op, dtype, &out->view, &a->view, &b->view);

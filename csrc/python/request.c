@@ -175,7 +175,7 @@ static Status create_output(Request *request, const ElementType *type, const Sha
     const Operand *like = request->like;
     *operand = &request->operands[request->count++];
     TRY(result_create(*operand, like, like->ordinal == CPU ? &request->host : &request->device,
-                      type, shape));
+                      type, shape, request->layout));
     add_output(request, *operand, NULL);
     return OK;
 }

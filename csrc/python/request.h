@@ -28,6 +28,7 @@ typedef struct {
     bool keeps_zero_dimensions; // a 0-d NumPy result stays an array
     bool crosses_devices;       // the operation takes its operands where they are
     const Operand *like;        // decides the kind of new arrays
+    const View *layout;         // and this, if set, the order of their axes in memory
     Link link;
     PyObject *table, *kept;
     PyThreadState *waiting;

@@ -39,6 +39,32 @@ static PyObject *new_numpy(const ElementType *type, const Shape *shape) {
                  : NULL;
 }
 
+// Reorders the strides of a view in C order. False if they stay as they are.
+static bool follow_layout(View *view, const View *layout) {
+    int ndim = view->shape.ndim;
+    if (!layout || ndim < 2 || layout->shape.ndim != ndim || view_is_contiguous(layout) ||
+        view_is_stretched(layout) || !view_count(view))
+        return false;
+    for (int d = 0; d < ndim; d++) {
+        view->strides[d] = view->format.size;
+        for (int other = 0; other < ndim; other++) {
+            int64_t gap = magnitude(layout->strides[d]) - magnitude(layout->strides[other]);
+            if (gap > 0 || (gap == 0 && other > d))
+                view->strides[d] *= view->shape.dims[other];
+        }
+    }
+    return true;
+}
+
+static void lay_out_numpy(Operand *result, const View *layout) {
+    if (!follow_layout(&result->view, layout))
+        return;
+    PyArrayObject *array = (PyArrayObject *)result->owner;
+    for (int d = 0; d < result->view.shape.ndim; d++)
+        PyArray_STRIDES(array)[d] = result->view.strides[d];
+    PyArray_UpdateFlags(array, NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS);
+}
+
 static Status create_numpy(Operand *result, const ElementType *type, const Shape *shape) {
     if (shape_product(shape, 0, shape->ndim) * type->format.size < REUSED_FROM_BYTES)
         return operand_from_numpy(result, new_numpy(type, shape));
@@ -76,7 +102,7 @@ static void release_tensor(DLManaged *managed) { host_release(managed); }
 
 // One block holds the description and the data, and freeing it does not need the GIL.
 static Status create_host_tensor(Operand *result, const Operand *like, const ElementType *type,
-                                 const Shape *shape) {
+                                 const Shape *shape, const View *layout) {
     int64_t header =
         round_up((int64_t)(sizeof(DLManaged) + 2 * sizeof(int64_t) * shape->ndim), CACHE_LINE);
     int64_t bytes = shape_product(shape, 0, shape->ndim) * type->format.size;
@@ -94,6 +120,9 @@ static Status create_host_tensor(Operand *result, const Operand *like, const Ele
     result->type = *type;
     result->type.format.swapped = false;
     view_contiguous(&result->view, managed->tensor.data, result->type.format, shape);
+    if (follow_layout(&result->view, layout))
+        for (int d = 0; d < shape->ndim; d++)
+            managed->tensor.strides[d] = result->view.strides[d] / type->format.size;
     CHECK(like->exchange->to_object(managed, (void **)&result->object));
     result->owner = result->object;
     return OK;
@@ -111,43 +140,23 @@ static Status create_by_library(Operand *result, const Operand *like, const Elem
 }
 
 Status result_create(Operand *result, const Operand *like, Call *call, const ElementType *type,
-                     const Shape *shape) {
+                     const Shape *shape, const View *layout) {
     result->kind = KIND_NUMPY;
     result->ordinal = CPU;
     result->stream = NULL;
     result->owner = NULL;
     TRY(shape_check(shape, type->format.size));
-    if (like->kind <= KIND_NUMPY)
-        return create_numpy(result, type, shape);
+    if (like->kind <= KIND_NUMPY) {
+        TRY(create_numpy(result, type, shape));
+        lay_out_numpy(result, layout);
+        return OK;
+    }
     if (like->kind == KIND_EXCHANGE)
-        return (like->ordinal == CPU ? create_host_tensor : create_by_exchange)(result, like, type,
-                                                                                shape);
+        return like->ordinal == CPU ? create_host_tensor(result, like, type, shape, layout)
+                                    : create_by_exchange(result, like, type, shape);
     if (like->kind == KIND_FOREIGN && like->stream)
         TRY(create_by_library(result, like, type, shape));
     return result->owner ? OK : device_array_create(result, call, type, shape);
-}
-
-bool result_follow(Operand *result, const View *model) {
-    View *view = &result->view;
-    int ndim = view->shape.ndim;
-    if (result->kind != KIND_NUMPY || ndim < 2 || model->shape.ndim != ndim ||
-        view_is_contiguous(model) || !view_count(view))
-        return true;
-    for (int d = 0; d < ndim; d++)
-        if (view->shape.dims[d] > 1 && model->strides[d] == 0)
-            return false;
-    PyArrayObject *array = (PyArrayObject *)result->owner;
-    for (int d = 0; d < ndim; d++) {
-        view->strides[d] = view->format.size;
-        for (int other = 0; other < ndim; other++) {
-            int64_t gap = magnitude(model->strides[d]) - magnitude(model->strides[other]);
-            if (gap > 0 || (gap == 0 && other > d))
-                view->strides[d] *= view->shape.dims[other];
-        }
-        PyArray_STRIDES(array)[d] = view->strides[d];
-    }
-    PyArray_UpdateFlags(array, NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS);
-    return true;
 }
 
 PyObject *result_object(const Operand *result, const Operand *like) {

@@ -6,12 +6,10 @@
 #include "plan/call.h"
 
 Status results_prepare(void);
-// Allocates a C-contiguous array where `like` lives, which is the device of `call`.
+// Allocates a dense array where `like` lives, which is the device of `call`. It is in C order,
+// unless it is a NumPy array or a CPU tensor and `layout` is given: then its axes take the order
+// that those of `layout` have in memory, which spares a transposition.
 Status result_create(Operand *result, const Operand *like, Call *call, const ElementType *type,
-                     const Shape *shape);
-// Lays a new NumPy result out in the order that the axes of `model` have in memory, as NumPy does
-// to spare a transposition. Other kinds of result stay in C order. False if the model is
-// stretched, and so has no order to give.
-bool result_follow(Operand *result, const View *model);
+                     const Shape *shape, const View *layout);
 // Once the result is complete, a new reference to it as an object of the kind of `like`.
 PyObject *result_object(const Operand *result, const Operand *like);

@@ -2,7 +2,6 @@
 #include "python/operation.h"
 
 #include "ops/scan.h"
-#include "python/result.h"
 
 // Makes the view one line if a single stride reaches all of its elements in C order.
 static bool flatten(View *view) {
@@ -45,11 +44,10 @@ static Status cumsum(Request *request, const Arguments *arguments, int unused) {
     TRY(parse_flag(arguments->include_initial, &scan.include_initial));
     TRY(parse_line(arguments->axis, &x->view, &scan, &shape));
     ElementType type = element_type(scan.dtype);
+    request->layout = &x->view;
     TRY(request_output(request, arguments->out, &type, &shape, SAME_KIND, &out));
     Format *written = &request->outputs[0].format;
-    if (!is_given(arguments->out))
-        result_follow(out, &x->view);
-    else if (is_given(arguments->dtype) && written->dtype != scan.dtype)
+    if (is_given(arguments->dtype) && written->dtype != scan.dtype)
         *written = type.format;
     else if (written->dtype >= FLOAT16 && written->dtype != scan.dtype)
         scan.dtype = promote(given, written->dtype);

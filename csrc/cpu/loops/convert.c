@@ -1,6 +1,6 @@
 #include "cpu/loops/convert.h"
 
-#include "cpu/loops/vector.h"
+#include "cpu/loops/halves.h"
 
 // Before AVX-512 no vector instruction converts 64-bit integers. Each half goes into the fraction
 // of a power of two instead, and only the sum of the two rounds.
@@ -22,11 +22,10 @@ INLINE float short_to_float(DType from, uint64_t bits) {
 INLINE int64_t widen_halves(DType to, void *out, const void *in, int64_t count) {
     int64_t i = 0;
 #ifdef __F16C__
-    for (; i + 8 <= count; i += 8) {
-        __m256 floats =
-            _mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)((const char *)in + 2 * i)));
+    for (; i + FLOAT_LANES <= count; i += FLOAT_LANES) {
+        FloatChunk floats = load_halves(in, i);
 #pragma omp simd
-        for (int k = 0; k < 8; k++)
+        for (int k = 0; k < FLOAT_LANES; k++)
             store_bits(dtype_size(to), out, i + k,
                        to == FLOAT64 ? double_bits(floats[k]) : canonical_float(floats[k]));
     }
@@ -37,13 +36,12 @@ INLINE int64_t widen_halves(DType to, void *out, const void *in, int64_t count) 
 INLINE int64_t narrow_to_halves(void *out, const void *in, int64_t count) {
     int64_t i = 0;
 #ifdef __F16C__
-    for (; i + 8 <= count; i += 8) {
-        __m256 floats;
+    for (; i + FLOAT_LANES <= count; i += FLOAT_LANES) {
+        FloatChunk floats = {0};
 #pragma omp simd
-        for (int k = 0; k < 8; k++)
+        for (int k = 0; k < FLOAT_LANES; k++)
             floats[k] = narrow_without_rounding(as_double(load_bits(8, in, i + k)));
-        _mm_storeu_si128((__m128i *)((char *)out + 2 * i),
-                         _mm256_cvtps_ph(floats, _MM_FROUND_TO_NEAREST_INT));
+        store_halves(out, i, floats);
     }
 #endif
     return i;

@@ -1,6 +1,7 @@
 #include "cpu/loops/map.h"
 
 #include "cpu/loops/chunk.h"
+#include "cpu/loops/halves.h"
 
 INLINE Chunk combine_chunks(Operator op, DType dtype, Chunk a, Chunk b) {
     int size = dtype_size(dtype);
@@ -12,27 +13,19 @@ INLINE Chunk combine_chunks(Operator op, DType dtype, Chunk a, Chunk b) {
     return result;
 }
 
+#ifdef __F16C__
+INLINE Chunk combine_halves(Operator op, Chunk a, Chunk b) {
+    FloatChunk floats[2];
+    for (int64_t k = 0; k < 2; k++)
+        floats[k] = (FloatChunk)combine_chunks(op, FLOAT32, (Chunk)load_halves(&a, k * FLOAT_LANES),
+                                               (Chunk)load_halves(&b, k * FLOAT_LANES));
+        // Joined in registers: a wide load cannot be served from two narrow stores.
 #ifdef __AVX512F__
-INLINE Chunk combine_halves(Operator op, Chunk a, Chunk b) {
-    __m256i halves[2];
-    for (int k = 0; k < 2; k++) {
-        Chunk x = (Chunk)_mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)&a + k));
-        Chunk y = (Chunk)_mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)&b + k));
-        halves[k] =
-            _mm512_cvtps_ph((__m512)combine_chunks(op, FLOAT32, x, y), _MM_FROUND_TO_NEAREST_INT);
-    }
-    return (Chunk)_mm512_inserti64x4(_mm512_castsi256_si512(halves[0]), halves[1], 1);
-}
-#elif defined(__F16C__)
-INLINE Chunk combine_halves(Operator op, Chunk a, Chunk b) {
-    __m128i halves[2];
-    for (int k = 0; k < 2; k++) {
-        Chunk x = (Chunk)_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)&a + k));
-        Chunk y = (Chunk)_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)&b + k));
-        halves[k] =
-            _mm256_cvtps_ph((__m256)combine_chunks(op, FLOAT32, x, y), _MM_FROUND_TO_NEAREST_INT);
-    }
-    return (Chunk)_mm256_set_m128i(halves[1], halves[0]);
+    return (Chunk)_mm512_inserti64x4(_mm512_castsi256_si512(to_halves(floats[0])),
+                                     to_halves(floats[1]), 1);
+#else
+    return (Chunk)_mm256_set_m128i(to_halves(floats[1]), to_halves(floats[0]));
+#endif
 }
 #endif
 

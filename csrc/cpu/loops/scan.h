@@ -12,7 +12,7 @@ typedef struct {
     char *out; // NULL if only `running` is wanted
     const char *in;
     DType dtype; // of the input: FLOAT32 and FLOAT64 give the same, INT32 and INT64 give INT64
-    const Axis *axes;
+    Axis axes[TILE_RANK];
     // One for each slab and item. A result is its offset plus the running sum.
     uint64_t *running;
     const uint64_t *offsets;
@@ -21,7 +21,7 @@ typedef struct {
 typedef void ScanLoop(const ScanTile *tile);
 
 typedef struct {
-    ScanLoop *rows;    // LINES is contiguous, and ITEMS has one element
+    ScanLoop *rows;    // LINES is contiguous
     ScanLoop *columns; // ITEMS is contiguous
     // Any strides: for short rows and few columns. Whole lines need no `running` or `offsets`.
     ScanLoop *scattered;
