@@ -130,6 +130,13 @@ def test_the_layout_of_out_changes_no_bit(backend, cases):
         assert_same_bits(backend.cumsum(x, axis, dtype=dtype, out=out), expected)
 
 
+@pytest.mark.parametrize("rows", [31, 300])
+def test_the_trip_to_the_gpu_changes_no_bit(gpu, rng, rows):
+    x = order_sensitive(rng, (5, rows), "f8")
+    resident = simtops.cumsum(simtops.to_device(x, "cuda"), 1)
+    assert_same_bits(simtops.cumsum(x.T, 0, device="cuda").T, resident.numpy())
+
+
 @per_device
 @pytest.mark.parametrize("axis", [None, 0])
 @pytest.mark.parametrize(

@@ -42,9 +42,22 @@ Status op_download(const Link *link, const View *to, const View *from) {
     return call_release(link->device, keep);
 }
 
-// The copy keeps the order of the axes in memory, so a transposed array is not repacked on the way.
-static Status move_in_memory_order(const Link *link, View *moved, const View *source, Format format,
-                                   bool to_gpu) {
+static Status move_packed(const Link *link, View *packed, View *source, bool to_gpu) {
+    Format format = {source->format.dtype, false, source->format.size};
+    if (!to_gpu || view_bytes(source) > LARGEST_CONSTANT) {
+        TRY(call_temporary(to_gpu ? link->device : link->host, packed, format, &source->shape));
+        return (to_gpu ? op_upload : op_download)(link, packed, source);
+    }
+    if (!view_is_contiguous(source) || source->format.swapped)
+        TRY(op_detach(link->host, source, format));
+    view_contiguous(packed, NULL, format, &source->shape);
+    return link->gpu->backend.constants(link->device, source->data, view_bytes(packed),
+                                        &packed->data);
+}
+
+// The copy keeps the order of the axes in memory. So a transposed array is not repacked on the way,
+// and is summed in the same order wherever it came from.
+static Status move_in_memory_order(const Link *link, View *moved, const View *source, bool to_gpu) {
     int ndim = source->shape.ndim;
     int place[VIEW_NDIM];
     View sorted = *source;
@@ -58,26 +71,18 @@ static Status move_in_memory_order(const Link *link, View *moved, const View *so
         sorted.strides[place[d]] = source->strides[d];
     }
     View packed;
-    TRY(call_temporary(to_gpu ? link->device : link->host, &packed, format, &sorted.shape));
-    *moved = (View){packed.data, format, source->shape};
+    TRY(move_packed(link, &packed, &sorted, to_gpu));
+    *moved = (View){packed.data, packed.format, source->shape};
     for (int d = 0; d < ndim; d++)
         moved->strides[d] = packed.strides[place[d]];
-    return (to_gpu ? op_upload : op_download)(link, &packed, &sorted);
+    return OK;
 }
 
 Status op_move(const Link *link, View *view, bool to_gpu) {
     Shape shape = view->shape;
     View source = *view;
     view_shrink_stretched(&source);
-    Format format = {source.format.dtype, false, source.format.size};
-    if (to_gpu && view_bytes(&source) <= LARGEST_CONSTANT) {
-        if (!view_is_contiguous(&source) || source.format.swapped)
-            TRY(op_detach(link->host, &source, format));
-        view_contiguous(view, NULL, format, &source.shape);
-        TRY(link->gpu->backend.constants(link->device, source.data, view_bytes(view), &view->data));
-    } else {
-        TRY(move_in_memory_order(link, view, &source, format, to_gpu));
-    }
+    TRY(move_in_memory_order(link, view, &source, to_gpu));
     view_broadcast(view, &shape);
     return OK;
 }
