@@ -44,6 +44,12 @@ def compare(call: Callable[..., object], device: Device, seconds: float, teachin
     return Result(final.best, best_us, choices, ratios)
 
 
+def empty_launch_us(device: Device) -> float:
+    """If this changes during a run, so does the size from which a second core pays."""
+    found = simtops.sweep(simtops.empty_launch, blocks=device.cores, device=device, seconds=0)
+    return found[found.best].median_us
+
+
 def brief(launch: Launch) -> str:
     return f"{launch.kernel} {launch.blocks}" + f"x{launch.threads}" * (launch.threads != 1)
 
@@ -81,13 +87,15 @@ def main() -> None:
     if "Emulated" in device.name:
         parser.error(f"{device.name} is not a real GPU, so its times would mean nothing")
     print(f"{device.name}, {device.cores} cores; tuned table {simtops.table_path()}")
-    results = {}
+    results, empty = {}, []
     for name in arguments.workloads or TUNED:
         for size in arguments.sizes:
             case, call = f"{name} {size:,}", workload(name, size, device)
             results[case] = compare(call, device, arguments.budget, arguments.teaching)
+            empty.append(empty_launch_us(device))
             print(line(case, results[case]), flush=True)
     print("", *(summary(name, results) for name in LIMITS), sep="\n")
+    print(f"an empty launch took from {min(empty):.2f} to {max(empty):.2f} us")
 
 
 if __name__ == "__main__":

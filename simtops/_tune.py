@@ -21,7 +21,7 @@ from ._tables import model_name, shipped_rows, table_path
 from ._workloads import TUNED, workload
 
 # In elements. On a CPU they lie close together where more cores begin to pay.
-CPU_SIZES = [2**power for power in (*range(10, 20), 21, 23)]
+CPU_SIZES = [int(2 ** (half / 2)) for half in (*range(20, 35), 36, 38, 42, 46)]
 GPU_SIZES = [2**power for power in range(12, 26, 2)]
 GPU_THREADS = (128, 256, 512)
 MOST_WAVES = 32
