@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -52,7 +52,7 @@ def gather_rows(make: Inputs, size: int) -> Call:
     return partial(_native.gather, make.values(rows, ROW), make.indices(size // ROW, rows))
 
 
-def scatter(make: Inputs, size: int, slots: int, op: str) -> Call:
+def scatter(make: Inputs, size: int, slots: int, op: Literal["sum", "max"]) -> Call:
     arrays = make.values(slots), make.indices(size, slots), make.values(size)
     return partial(_native.scatter, *arrays, op=op)
 
