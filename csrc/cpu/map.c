@@ -108,6 +108,19 @@ static int crossing_axis(const Loop *loop) {
     return NOWHERE;
 }
 
+// True if one input is a row that every line repeats, and the other arrays are dense. The row is
+// staged only once and the others not at all, so it pays to flatten longer lines.
+static bool repeats_a_row(const MapPlan *plan) {
+    const Axis *axes = plan->loop.axes;
+    int64_t size = dtype_size(plan->dtype);
+    if (plan->loop.rank != 2 || plan->loop.count * size <= 4 * BUFFER_BYTES)
+        return false;
+    int dense = axes[0].stride.of[IN] ? IN : AUX;
+    return axes[0].stride.of[IN + AUX - dense] == 0 &&
+           axes[0].stride.of[dense] == axes[1].size * axes[1].stride.of[dense] &&
+           axes[0].stride.of[OUT] == axes[1].size * axes[1].stride.of[OUT];
+}
+
 static void cut_tiles(Job *job) {
     const MapPlan *plan = job->plan;
     Loop *outer = &job->tiling.outer;
@@ -123,10 +136,7 @@ static void cut_tiles(Job *job) {
             wanted[d] = size <= 4 ? 2 * CROSSING : CROSSING;
         axes[d] = axis >= 0 ? loop_remove(outer, axis) : (Axis){.size = 1};
     }
-    // A row that every line repeats is staged only once, so it pays to flatten longer lines.
-    bool repeats = plan->loop.count * size > 4 * BUFFER_BYTES && plan->loop.rank == 2 &&
-                   !(axes[LINES].stride.of[IN] && axes[LINES].stride.of[AUX]);
-    job->flat = axes[ITEMS].size * size < (repeats ? 512 : 32) && axes[LINES].size > 1;
+    job->flat = axes[LINES].size > 1 && axes[ITEMS].size * size < (repeats_a_row(plan) ? 512 : 32);
     // Only a tile that crosses can have gaps where the whole array has none.
     const int64_t sizes[TILE_RANK] = {axes[SLABS].size, axes[LINES].size, axes[ITEMS].size};
     bool buffered = crossing != NOWHERE;

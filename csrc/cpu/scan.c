@@ -271,10 +271,11 @@ Status cpu_scan(Call *call, const ScanPlan *plan) {
     TRY(call_launch(call, work, &launch));
     int64_t threads = least(launch.blocks, call->cores);
     cut_bundles(&job, threads);
-    // Sharing pieces costs up to half as much again.
+    // Sharing pieces costs up to half as much again, which a short job never wins back if the
+    // other threads are asleep.
     int64_t bundles = job.bundles.count;
     int64_t steps_if_shared = ceil_div(bundles * job.pieces, threads) * PIECE;
-    if (3 * steps_if_shared < 2 * ceil_div(bundles, threads) * plan->line.size)
+    if (work.bytes >= MIB && 3 * steps_if_shared < 2 * ceil_div(bundles, threads) * plan->line.size)
         return share_pieces(call, &job, work, threads);
     work.units = bundles;
     cpu_run_blocks(call, work, launch.blocks, write_bundles, &job);
