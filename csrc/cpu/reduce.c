@@ -258,16 +258,44 @@ static bool suits_lines(const Reduce *job) {
     return innermost(job->kept)->size < NARROWEST_ROW && count >= 256;
 }
 
+// One short line, as in sum(x) of a small array, is over before the general plan would be made.
+static bool is_one_short_line(const Folder *folder) {
+    const FoldPlan *plan = folder->plan;
+    return plan->kept.count == 1 && plan->entries.rank == 1 && folder->in_fold_dtype &&
+           plan->entries.axes[0].stride.of[IN] == folder->size &&
+           plan->entries.count * folder->size <= LINE_PIECE_BYTES &&
+           plan->finish.mode == FINISH_WRITE && !plan->second && !plan->out_format.swapped;
+}
+
+static void fold_short_line(void *context, Block block) {
+    const Folder *folder = context;
+    const FoldPlan *plan = folder->plan;
+    uint64_t fields[FIELD_LIMIT];
+    uint64_t bits = 0;
+    Partials one = {(char *)fields, sizeof fields[0], 0};
+    folder->loops->lines(one, &(Lines){plan->in, 1, 0, plan->entries.count}, plan->fold.flip);
+    folder->loops->finish((char *)&bits, NULL, one, 1, &plan->fold, &plan->finish,
+                          (double)plan->entries.count);
+    DType dtype = plan->out_format.dtype;
+    bits = load_bits(dtype_size(plan->finish.dtype), &bits, 0);
+    store_bits(plan->out_format.size, plan->out, 0,
+               dtype == plan->finish.dtype ? bits : cast_bits(dtype, plan->finish.dtype, bits));
+}
+
 Status cpu_reduce(Call *call, const FoldPlan *plan) {
-    Reduce job = {.kept = &plan->kept, .entries = &plan->entries};
-    folder_open(&job.folder, plan);
+    Folder folder;
+    folder_open(&folder, plan);
+    Work work =
+        fold_work(plan, entries_are_finest(plan) ? PATTERN_REDUCE_ROWS : PATTERN_REDUCE_COLUMNS);
+    work.units = 1;
+    if (is_one_short_line(&folder))
+        return cpu_run(call, work, fold_short_line, &folder);
+    Reduce job = {folder, &plan->kept, &plan->entries};
     if (!plan_narrow_columns(&job))
         suits_lines(&job) ? plan_lines(&job) : plan_columns(&job, call->cores);
     int64_t stretch = tile_stretch(&job);
     job.tiles =
         plan->kept.count == 1 ? 1 : plan->kept.count / stretch * ceil_div(stretch, job.tile_span);
-    Work work =
-        fold_work(plan, entries_are_finest(plan) ? PATTERN_REDUCE_ROWS : PATTERN_REDUCE_COLUMNS);
     work.units = job.tiles * job.pieces;
     if (job.pieces > 1)
         TRY(folder_allocate(call, &job.folder, job.pieces * plan->kept.count, &job.stored));

@@ -10,10 +10,11 @@
 #include "cpu/pool.h"
 #include "plan/scatter.h"
 
-// Targets larger than this miss the second-level cache often enough for prefetching to pay.
-#define PREFETCH_FROM_BYTES (512 * KIB)
+// Updates of single elements overlap by themselves until they miss every cache.
+#define ROWS_PREFETCH_FROM_BYTES (512 * KIB)
+#define ELEMENTS_PREFETCH_FROM_BYTES (32 * MIB)
 // Every block reads every index. For single elements that pays only if updates wait for memory.
-#define SHARED_FROM_BYTES MIB
+#define SHARED_FROM_BYTES (16 * MIB)
 
 typedef struct {
     const ScatterPlan *plan;
@@ -59,13 +60,53 @@ static void scatter_steps(Scatter *job, int64_t first, int64_t count, int64_t lo
     LOOPS(update_loops)->apply(plan->op, job->format, &updates);
 }
 
+// Takes steps along one line, straight from the arrays, for as long as the indices need no rule.
+static int64_t scatter_run(Scatter *job, int64_t first, int64_t count) {
+    const ScatterPlan *plan = job->plan;
+    const Axis *line = innermost(&job->loop);
+    Offsets at = locate(&job->loop, first);
+    int64_t wide[STAGE];
+    uint64_t values[STAGE];
+    Run indices = run_at(plan->indices + at.of[AUX], line->stride.of[AUX], plan->index_format);
+    Run in = run_at(plan->in + at.of[IN], line->stride.of[IN], plan->in_format);
+    DType dtype = plan->rule.dtype == UINT64 ? UINT64 : INT64;
+    count = job->staged || !is_packed(indices, dtype) ? least(count, STAGE) : count;
+    if (job->staged)
+        in = packed_run(stage_run(values, job->format.dtype, in, count), job->format.dtype);
+    UpdateRun run = {plan->out + at.of[OUT],
+                     in.data,
+                     stage_run(wide, dtype, indices, count),
+                     line->stride.of[OUT],
+                     in.stride,
+                     plan->rows.axes[0].stride.of[IN],
+                     count,
+                     plan->rule.size};
+    return LOOPS(update_loops)->run(plan->op, job->format, &run);
+}
+
 static void scatter_block(void *context, Block block) {
+    enum { SHORTEST_RUN = 24 };
     Scatter *job = context;
+    int64_t size = job->plan->rule.size;
+    int64_t line = innermost(&job->loop)->size;
     int64_t inside = job->loop.count / job->loop.axes[0].size;
-    int64_t end = job->by_positions ? job->loop.count : block.end * inside;
-    for (int64_t first = job->by_positions ? 0 : block.begin * inside; first < end; first += STAGE)
-        scatter_steps(job, first, least(STAGE, end - first), job->by_positions ? block.begin : 0,
-                      job->by_positions ? block.end : job->plan->rule.size);
+    Block steps = {block.begin * inside, block.end * inside};
+    Block owned = {0, size};
+    if (job->by_positions) {
+        steps = (Block){0, job->loop.count};
+        owned = block;
+    }
+    bool runs = owned.end - owned.begin == size && job->columns == 1 && job->plan->rows.rank == 1 &&
+                (line >= SHORTEST_RUN || job->loop.rank == 1) && !job->prefetch;
+    for (int64_t first = steps.begin; first < steps.end;) {
+        int64_t count = least(line - first % line, steps.end - first);
+        int64_t done = runs ? scatter_run(job, first, count) : 0;
+        if (!done) {
+            done = least(STAGE, steps.end - first);
+            scatter_steps(job, first, done, owned.begin, owned.end);
+        }
+        first += done;
+    }
 }
 
 Status cpu_scatter(Call *call, const ScatterPlan *plan) {
@@ -81,7 +122,9 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     job.columns =
         job.staged ? 1 : loop_widen_item(&job.loop, job.format.size, INT64_MAX) / job.format.size;
     int64_t span = loop_span(&plan->rows, IN);
-    job.prefetch = span >= PREFETCH_FROM_BYTES;
+    job.prefetch =
+        (job.columns > 1 || job.loop.count > STAGE) &&
+        span >= (job.columns > 1 ? ROWS_PREFETCH_FROM_BYTES : ELEMENTS_PREFETCH_FROM_BYTES);
     job.by_positions = job.loop.axes[0].stride.of[OUT] == 0;
     Work work = scatter_work(plan);
     work.units = job.by_positions ? plan->rule.size : job.loop.axes[0].size;

@@ -49,7 +49,7 @@ Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crow
     Survey job = {flat_of(&plan->loop, AUX, plan->indices, plan->index_format), plan->rule,
                   clamp(count / (16 * KIB), 1, least(call->cores, 8)), .most = most};
     job.cells = 2 * floor_power_of_two(greatest(least(plan->rule.size, count / 4), 1));
-    job.cells = count >= MIB ? least(job.cells, floor_power_of_two(count / 8)) : job.cells;
+    job.cells = count >= MIB ? least(job.cells, floor_power_of_two(count / 10)) : job.cells;
     TRY(call_scratch(call, job.pieces, job.cells, &job.tables));
     cpu_run_blocks(call, (Work){.bytes = 32 * count, .units = job.pieces}, job.pieces, count_hits,
                    &job);

@@ -4,6 +4,7 @@
 #include "plan/fold.h"
 #include "plan/scatter.h"
 
+
 typedef struct {
     Call *call;
     Operator op;
@@ -165,11 +166,11 @@ static Status on_cpu(Scatter *job) {
     int64_t size = job->placed.rule.size;
     int64_t count = job->count;
     // Bins cost in proportion to their number, and more once they leave the cache.
-    bool dense = count >= (size <= 32 * KIB ? 2 : 16) * size;
+    bool dense = count >= (size <= MIB ? 2 : 16) * size;
     if (!rounds(job->op, dtype) || dtype == FLOAT64) {
         // Exact in place, so bins are only for sharing one long line among the cores.
         bool shares = (job->op == OP_SUM || is_extreme(job->op)) && count >= 16 * KIB && dense &&
-                      count >= 4 * size && has_narrow_rows(job);
+                      count >= 3 * size && has_narrow_rows(job);
         return shares ? through_bins(job) : in_place(job);
     }
     if (dtype == FLOAT32 && count <= LONGEST_NARROW_RUN)

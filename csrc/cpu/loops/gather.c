@@ -12,12 +12,6 @@ typedef struct {
     uint64_t limit; // indices, read as unsigned, must be below it
 } Elements;
 
-// Volatile, so that the index that is checked is the one that is used.
-INLINE uint64_t load_once(int64_t index_size, const char *indices, int64_t i) {
-    return index_size == 4 ? ((const volatile Stored32 *)indices)[i]
-                           : ((const volatile Stored64 *)indices)[i];
-}
-
 INLINE int64_t gather_scalar(int64_t width, int64_t index_size, bool ahead, Elements e,
                              int64_t begin, int64_t end) {
 #pragma GCC unroll 8

@@ -9,13 +9,27 @@ INLINE uint64_t in_order(Format format, uint64_t bits) {
 }
 
 INLINE void prefetch_update(Updates u, int64_t i, int64_t bytes) {
-    if (bytes <= 16) {
-        prefetch(u.out, u.to[i + SPARE_POSITIONS]);
+    int64_t next = i + (bytes <= 16 ? SPARE_POSITIONS : bytes <= 256 ? 16 : 4);
+    if (u.prefetch && bytes <= 16) {
+        prefetch(u.out, u.to[next]);
     } else if (u.prefetch) {
-        int64_t next = i + (bytes <= 256 ? 16 : 4);
         prefetch_row(u.out, u.to[next], bytes);
         prefetch_row(u.in, u.from[next], bytes);
     }
+}
+
+INLINE int64_t combine_run(Operator op, DType dtype, UpdateRun r) {
+    const int size = dtype_size(dtype);
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < r.count; i++, r.out += r.out_step, r.in += r.in_step) {
+        uint64_t index = load_once(8, r.indices, i);
+        if (__builtin_expect(index >= (uint64_t)r.size, 0))
+            return i;
+        char *out = r.out + (int64_t)index * r.pitch;
+        store_bits(size, out, 0,
+                   combine(op, dtype, load_bits(size, out, 0), load_bits(size, r.in, 0)));
+    }
+    return r.count;
 }
 
 INLINE void set_all(int64_t word, int64_t width, Updates u) {
@@ -60,22 +74,40 @@ INLINE void combine_all(Operator op, DType dtype, Updates u) {
     FOR_EACH_SIZE(X, OP_AND) FOR_EACH_SIZE(X, OP_OR) FOR_EACH_SIZE(X, OP_XOR)
 
 // Functions of their own: inside one large function these loops run short of registers.
-#define DEFINE(OP, DTYPE)                                                                          \
-    static void OP##_##DTYPE(const Updates *u) { combine_all(OP, DTYPE, *u); }
-FOR_EACH_LOOP(DEFINE)
+#define DEFINE_RUN(OP, DTYPE)                                                                      \
+    static int64_t run_##OP##_##DTYPE(const UpdateRun *r) { return combine_run(OP, DTYPE, *r); }
+#define DEFINE_LIST(OP, DTYPE)                                                                     \
+    static void list_##OP##_##DTYPE(const Updates *u) { combine_all(OP, DTYPE, *u); }
+FOR_EACH_SIZE(DEFINE_RUN, OP_SET)
+FOR_EACH_LOOP(DEFINE_RUN)
+FOR_EACH_LOOP(DEFINE_LIST)
+
+// The dtype whose loops serve a format, or OPAQUE. Only comparisons tell signed from unsigned.
+static DType loop_dtype(Operator op, Format format) {
+    bool number = format.size <= 8 && is_power_of_two(format.size) && !format.swapped;
+    DType dtype = !number ? OPAQUE : op == OP_SET ? signed_of_size(format.size) : format.dtype;
+    return is_signed(dtype) && !is_extreme(op) ? dtype + 1 : dtype;
+}
+
+static int64_t run(Operator op, Format format, const UpdateRun *updates) {
+#define RUN(OP, DTYPE) [OP][DTYPE] = run_##OP##_##DTYPE,
+    static int64_t (*const loops[OP_XOR + 1][OPAQUE + 1])(const UpdateRun *) = {
+        FOR_EACH_SIZE(RUN, OP_SET) FOR_EACH_LOOP(RUN)};
+    DType dtype = loop_dtype(op, format);
+    return loops[op][dtype] ? loops[op][dtype](updates) : 0;
+}
 
 static __attribute__((noinline)) void set_items(int64_t width, const Updates *updates) {
     WITH_WORD(width, set_all, *updates);
 }
 
 static void apply(Operator op, Format format, const Updates *updates) {
-#define LIST(OP, DTYPE) [OP][DTYPE] = OP##_##DTYPE,
+#define LIST(OP, DTYPE) [OP][DTYPE] = list_##OP##_##DTYPE,
     static void (*const loops[OP_XOR + 1][OPAQUE + 1])(const Updates *) = {FOR_EACH_LOOP(LIST)};
-    // Only comparisons tell signed from unsigned integers.
-    DType dtype = is_signed(format.dtype) && !is_extreme(op) ? format.dtype + 1 : format.dtype;
+    DType dtype = loop_dtype(op, format);
     if (op == OP_SET && !format.swapped)
         set_items(updates->columns * format.size, updates);
-    else if (loops[op][dtype] && !format.swapped)
+    else if (loops[op][dtype])
         loops[op][dtype](updates);
     else
         combine_rows(op, format, *updates, updates->columns);
@@ -94,15 +126,19 @@ INLINE void merge_all(Operator op, char *out, int64_t stride, Format format, con
 
 static void merge(Operator op, char *out, int64_t stride, Format format, const char *results,
                   DType wide, int64_t count) {
-    bool plain_sum = op == OP_SUM && stride == format.size && !format.swapped;
-    if (plain_sum && format.dtype == FLOAT32)
-        merge_all(OP_SUM, out, 4, native(FLOAT32), results, FLOAT64, count);
-    else if (plain_sum && format.dtype == FLOAT64)
-        merge_all(OP_SUM, out, 8, native(FLOAT64), results, FLOAT64, count);
-    else if (plain_sum && format.dtype == INT64)
-        merge_all(OP_SUM, out, 8, native(INT64), results, INT64, count);
-    else
+    switch (stride == format.size && !format.swapped ? (int)(op * OPAQUE + format.dtype) : -1) {
+#define CASE(OP, DTYPE)                                                                            \
+    case (OP)*OPAQUE + (DTYPE):                                                                    \
+        merge_all(OP, out, dtype_size(DTYPE), native(DTYPE), results,                              \
+                  (OP) == OP_SUM ? widest(DTYPE) : (DTYPE), count);                                \
+        return;
+#define CASES(OP) FOR_EACH_WIDE_FLOAT(CASE, OP) CASE(OP, INT32) CASE(OP, INT64)
+        CASES(OP_SUM)
+        CASES(OP_MIN)
+        CASES(OP_MAX)
+    default:
         merge_all(op, out, stride, format, results, wide, count);
+    }
 }
 
-const UpdateLoops THIS_ISA(update_loops) = {apply, merge};
+const UpdateLoops THIS_ISA(update_loops) = {run, apply, merge};

@@ -13,7 +13,18 @@ typedef struct {
     bool prefetch;
 } Updates;
 
+// In order, combines the element at in + i * in_step into out + i * out_step + indices[i] * pitch.
 typedef struct {
+    char *out;
+    const char *in, *indices; // 64-bit
+    int64_t out_step, in_step, pitch;
+    int64_t count, size;
+} UpdateRun;
+
+typedef struct {
+    // Stops at the first index outside [0, size), and returns how many it has done: none if there
+    // is no loop for the format.
+    int64_t (*run)(Operator op, Format format, const UpdateRun *run);
     void (*apply)(Operator op, Format format, const Updates *updates);
     // Combines a fold's contiguous results into a run of the target, rounding once.
     void (*merge)(Operator op, char *out, int64_t stride, Format format, const char *results,

@@ -65,6 +65,12 @@ INLINE uint64_t in_native_order(bool swapped, int64_t size, uint64_t bits) {
     return swapped ? __builtin_bswap64(bits) >> (64 - 8 * size) : bits;
 }
 
+// Volatile, so that the index that is checked is the one that is used.
+INLINE uint64_t load_once(int64_t index_size, const char *indices, int64_t i) {
+    return index_size == 4 ? ((const volatile Stored32 *)indices)[i]
+                           : ((const volatile Stored64 *)indices)[i];
+}
+
 // Prefetching cannot fault, so the address need not be inside any array.
 INLINE void prefetch(const void *base, int64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 3);
