@@ -15,6 +15,8 @@ STANDARD_TYPES = {np.dtype(code).type for code in "?bBhHiIlLqQefdFD"}
 
 # For tests in which the instruction set plays no part.
 per_device = pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
+# For tests that are too large for the emulator.
+per_isa = pytest.mark.parametrize("backend", [f"cpu-{isa}" for isa in ISAS], indirect=True)
 
 
 class DeviceView:

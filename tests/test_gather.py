@@ -1,8 +1,11 @@
 """gather and gather_along_axis."""
 
+import itertools
+
 import numpy as np
 import pytest
 
+import simtops
 from simtops import Launch
 
 from . import reference
@@ -21,7 +24,7 @@ from .arrays import (
     random_indices,
     random_shape,
 )
-from .backends import per_device
+from .backends import per_device, per_isa
 
 MODES = ["raise", "wrap", "clip", "fill", "first"]
 modes = pytest.mark.parametrize("mode", MODES)
@@ -117,6 +120,52 @@ def test_large_gathers(backend, rng, row, mode):
     x = random_bits(rng, (4 * n, *row), "f4")
     idx = rng.integers(-len(x), len(x), n)
     assert_same_bits(backend.gather(x, idx, mode=mode), reference.gather(x, idx, mode=mode))
+
+
+@pytest.mark.parametrize("layout", ["contiguous", "fortran", "strided", "reversed"])
+@pytest.mark.parametrize(
+    ("shape", "count"), [((1500, 700), 900), ((3, 70_000), 5), ((90_000, 5), 3)], ids=str
+)
+@pytest.mark.parametrize("mode", ["raise", "fill"])
+def test_gathers_that_are_cut_into_strips(rng, shape, count, layout, mode):
+    x = LAYOUTS[layout](random_bits(rng, shape, pick(rng, ["u1", "f4", "f8"])))
+    for axis, low in itertools.product((0, 1), (0, -2)):
+        launch = pick(rng, [None, Launch(1), Launch(7)])
+        idx = rng.integers(low, shape[axis], count).astype(pick(rng, ["i4", "i8", ">i4"]))
+        result = simtops.gather(x, idx, axis, mode=mode, launch=launch)
+        assert_same_bits(result, reference.gather(x, idx, axis, mode=mode))
+        idx = rng.integers(low, shape[axis], np.where(np.arange(2) == axis, count, shape))
+        result = simtops.gather_along_axis(x, idx, axis, mode=mode, launch=launch)
+        assert_same_bits(result, reference.gather_along_axis(x, idx, axis, mode=mode))
+
+
+@pytest.mark.parametrize(("size", "row"), [(1000, ()), (2**22, ()), (1000, (16,))], ids=str)
+@per_isa
+def test_results_too_large_for_the_cache(backend, rng, size, row):
+    x = random_bits(rng, (size, *row), "f8")
+    idx = rng.integers(0, size, 2**21 // x[0].size + 3)
+    assert_same_bits(simtops.gather(x, idx), x[idx])
+    idx[-100_000] = size
+    with pytest.raises(IndexError):
+        simtops.gather(x, idx)
+
+
+@per_isa
+def test_random_small_plain_gathers(backend, cases):
+    for rng in cases:
+        x = random_bits(rng, random_shape(rng, (1, 3), limit=100, empty=False), pick(rng, MOVABLE))
+        axis = random_axis(rng, x.ndim)
+        idx = rng.integers(0, x.shape[axis], rng.integers(20)).astype(pick(rng, INTEGERS))
+        assert_same_bits(simtops.gather(x, idx, axis), x.take(idx.astype(int), axis))
+        assert_same_bits(simtops.gather(x, np.array([0, -1]), axis), x.take([0, -1], axis))
+        with pytest.raises(IndexError):
+            simtops.gather(x, np.array([0, x.shape[axis]]), axis)
+
+
+def test_columns_of_a_fortran_array_stay_contiguous(rng):
+    x = np.asfortranarray(rng.random((30, 20)))
+    assert simtops.gather(x, [3, 1, 2], 1).flags.f_contiguous
+    assert simtops.gather(x, [3, 1, 2], 0).flags.c_contiguous
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,8 @@ import itertools
 import numpy as np
 import pytest
 
+import simtops
+
 from .arrays import (
     MOVABLE,
     assert_same_bits,
@@ -14,7 +16,7 @@ from .arrays import (
     random_bits,
     random_shape,
 )
-from .backends import per_device
+from .backends import per_device, per_isa
 
 
 @pytest.mark.parametrize("ndim", [(0, 2), (2, 3), (3, 6)], ids=str)
@@ -33,10 +35,26 @@ def test_random_transposes(backend, cases, ndim):
 @pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8", "c16", "S3"])
 def test_matrices_around_the_tile_sizes(backend, rng, dtype):
     shapes = [(8, 8), (16, 16), (31, 33), (64, 64), (65, 130)]
-    shapes += [shape for n in (2, 3, 4, 5, 8) for shape in [(n, 301), (301, n)]]
+    shapes += [shape for n in (2, 3, 4, 5, 7, 8, 11, 15) for shape in [(n, 301), (301, n)]]
     for shape in shapes:
         x = random_bits(rng, shape, dtype)
         assert_same_bits(backend.transpose(x), x.T)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4"])
+def test_some_fields_of_small_structures(backend, rng, dtype):
+    for fields, taken in itertools.product((3, 6, 10), (2, 3, 5)):
+        x = random_bits(rng, (203, fields), dtype)[:, -taken:]
+        assert_same_bits(backend.transpose(x), x.T)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f2", "f4", "f8"])
+@pytest.mark.parametrize("shape", [(1024, 1103), (1031, 1103), (3, 1024, 350)], ids=str)
+@per_isa
+def test_matrices_of_many_tiles(backend, rng, shape, dtype):
+    x = random_bits(rng, shape, dtype)
+    axes = (*range(x.ndim - 2), -1, -2)
+    assert_same_bits(simtops.transpose(x, axes), x.transpose(axes))
 
 
 def test_every_permutation(backend, rng):

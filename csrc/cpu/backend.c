@@ -26,7 +26,7 @@ static void run_block(void *context, int64_t block, int worker) {
                                     share_start(job->units, job->blocks, block + 1), worker});
 }
 
-void cpu_run_blocks(Call *call, Work work, int64_t blocks, BlockTask *task, void *context) {
+void cpu_share_out(Call *call, Work work, int64_t blocks, BlockTask *task, void *context) {
     // Roughly what one core gets through while another wakes up.
     const int64_t brief_bytes = 768 * KIB;
     double start = call_is_timed(call) ? monotonic_seconds() : 0;

@@ -1,135 +1,268 @@
+// Cuts a gather into tiles of lines and items. Indices that the loops cannot read as they are, or
+// that turn out to need their mode's rule, are first resolved in a buffer.
 #include "cpu/loops/gather.h"
 #include "cpu/drivers.h"
 #include "cpu/loops/move.h"
 #include "cpu/runs.h"
 #include "cpu/stage.h"
 
-// Sources larger than this miss the second-level cache often enough for prefetching to pay.
-#define PREFETCH_FROM_BYTES MIB
-
 typedef struct {
     const GatherPlan *plan;
-    Runs runs;
-    Launch launch;
+    Runs runs; // of lines if there are `items`, and else of items
+    Loop lines;
+    Axis items;
+    int64_t strip; // items that are done for every line before the next ones
+    int64_t blocks;
     GatherTuning tuning;
-    bool plain_source; // contiguous elements, and indices that the fast loop can read
     BadIndex bad;
 } Gather;
 
-static void fill_row(const GatherPlan *plan, char *row) {
-    if (plan->fill)
-        LOOPS(move_loops)
-            ->copy(row, plan->item_size, plan->fill, 0, plan->width / plan->item_size,
-                   plan->item_size);
-    else
-        memset(row, 0, (size_t)plan->width);
+typedef struct {
+    Gather *job;
+    int64_t first, count; // of the items
+} Strip;
+
+static GatherTile part_of(const GatherTile *tile, int64_t line, int64_t item, int64_t lines,
+                          int64_t items) {
+    Offsets at =
+        advance(advance((Offsets){{0}}, tile->lines.stride, line), tile->items.stride, item);
+    GatherTile part = *tile;
+    part.out += at.of[OUT];
+    part.in += at.of[IN];
+    part.indices += at.of[AUX];
+    part.lines.size = least(lines, tile->lines.size - line);
+    part.items.size = least(items, tile->items.size - item);
+    return part;
 }
 
-// Any layout and mode: resolves up to STAGE indices to addresses, then copies from them.
-static bool gather_staged(Gather *job, Offsets at, const Offsets *stride, int64_t count) {
+static void fill_tile(const GatherPlan *plan, const GatherTile *tile) {
+    for (int64_t line = 0; line < tile->lines.size; line++)
+        for (int64_t i = 0; i < tile->items.size; i++) {
+            char *item =
+                tile->out + line * tile->lines.stride.of[OUT] + i * tile->items.stride.of[OUT];
+            if (!plan->fill)
+                memset(item, 0, (size_t)plan->width);
+            else if (plan->width == plan->item_size)
+                memcpy(item, plan->fill, (size_t)plan->width);
+            else
+                LOOPS(move_loops)
+                    ->copy(item, plan->item_size, plan->fill, 0, plan->width / plan->item_size,
+                           plan->item_size);
+        }
+}
+
+// How many different indices lie along an axis.
+static int64_t index_count(const Axis *axis) { return axis->stride.of[AUX] ? axis->size : 1; }
+
+static bool read_tile_positions(Gather *job, int64_t *positions, const GatherTile *tile) {
+    int64_t lines = index_count(&tile->lines);
+    int64_t count = index_count(&tile->items);
+    int64_t pitch = tile->lines.stride.of[AUX];
+    int64_t stride = count > 1 ? tile->items.stride.of[AUX] : pitch;
+    if (pitch == count * stride) {
+        count *= lines;
+        lines = 1;
+    }
+    for (int64_t line = 0; line < lines; line++)
+        if (!read_positions(positions + line * count,
+                            run_at(tile->indices + line * pitch, stride, job->plan->index_format),
+                            count, job->plan->rule, &job->bad))
+            return false;
+    return true;
+}
+
+// The tile has up to STAGE different indices.
+static bool gather_piece(Gather *job, GatherTile tile) {
     const GatherPlan *plan = job->plan;
-    int64_t offsets[STAGE];
-    Run indices = run_at(plan->indices + at.of[AUX], stride->of[AUX], plan->index_format);
-    if (!read_positions(offsets, indices, count, plan->rule, &job->bad))
+    int64_t positions[STAGE];
+    if (!read_tile_positions(job, positions, &tile))
         return false;
-    const GatherLoops *loops = LOOPS(gather_loops);
+    int64_t lines = index_count(&tile.lines);
+    int64_t count = index_count(&tile.items);
+    // Missing items are first read from position 0, which keeps the copy free of branches.
     int16_t missing[STAGE];
     int64_t missed = 0;
-    if (plan->rule.mode == MODE_SKIP)
-        for (int64_t i = 0; i < count; i++) {
-            missing[missed] = (int16_t)i;
-            missed += offsets[i] == NOWHERE;
-            offsets[i] = greatest(offsets[i], 0);
-        }
-    int64_t scale = plan->source.axes[0].stride.of[IN];
-    if (plan->source.rank > 1) {
-        for (int64_t i = 0; i < count; i++)
-            offsets[i] = locate(&plan->source, offsets[i]).of[IN];
-        scale = 1;
+    for (int64_t i = 0; plan->rule.mode == MODE_SKIP && i < lines * count; i++) {
+        missing[missed] = (int16_t)i;
+        missed += positions[i] == NOWHERE;
+        positions[i] = greatest(positions[i], 0);
     }
-    char *out = plan->out + at.of[OUT];
-    // Missing items are first read from position 0, which keeps the copy free of branches.
-    if (missed < count) {
-        loops->scale(offsets, count, scale, stride->of[IN]);
-        loops->items(out, stride->of[OUT], plan->in + at.of[IN], offsets, count, plan->width,
-                     job->tuning);
+    if (missed == lines * count) {
+        fill_tile(plan, &tile);
+        return true;
     }
-    for (int64_t k = 0; k < missed; k++)
-        fill_row(plan, out + missing[k] * stride->of[OUT]);
+    for (int64_t i = 0; plan->source.rank > 1 && i < lines * count; i++)
+        positions[i] = locate(&plan->source, positions[i]).of[IN];
+    tile.indices = (const char *)positions;
+    tile.index_size = sizeof *positions;
+    tile.last = plan->source.rank > 1 ? UINT64_MAX : (uint64_t)plan->rule.size - 1;
+    tile.items.stride.of[AUX] = count > 1 ? tile.index_size : 0;
+    tile.lines.stride.of[AUX] = lines > 1 ? count * tile.index_size : 0;
+    LOOPS(gather_loops)->gather(&tile, &job->tuning);
+    for (int64_t k = 0; k < missed; k++) {
+        int64_t line = lines > 1 ? missing[k] / count : 0;
+        GatherTile part = part_of(&tile, line, missing[k] - line * count, lines > 1 ? 1 : INT64_MAX,
+                                  count > 1 ? 1 : INT64_MAX);
+        fill_tile(plan, &part);
+    }
     return true;
 }
 
-// The whole run shares one index.
-static bool gather_line(Gather *job, Offsets at, const Offsets *stride, int64_t count) {
+static bool gather_staged(Gather *job, const GatherTile *tile, int64_t done) {
+    enum { LINES_A_LOOK = 16 }; // when they share their indices, but each has its own source
+    int64_t size = tile->items.size;
+    int64_t items = tile->items.stride.of[AUX] ? least(size, STAGE) : size;
+    int64_t lines = tile->lines.stride.of[AUX] ? STAGE / least(index_count(&tile->items), STAGE)
+                    : items < size             ? LINES_A_LOOK
+                                               : tile->lines.size;
+    for (int64_t line = done / size; line < tile->lines.size; line += lines)
+        for (int64_t item = tile->lines.size > 1 ? 0 : done; item < size; item += items)
+            if (!gather_piece(job, part_of(tile, line, item, lines, items)))
+                return false;
+    return true;
+}
+
+INLINE bool gather_tile(Gather *job, Offsets at, Axis lines, Axis items) {
     const GatherPlan *plan = job->plan;
-    int64_t position = 0;
-    if (!read_positions(&position, run_at(plan->indices + at.of[AUX], 0, plan->index_format), 1,
-                        plan->rule, &job->bad))
-        return false;
-    char *out = plan->out + at.of[OUT];
-    if (position == NOWHERE)
-        for (int64_t i = 0; i < count; i++)
-            fill_row(plan, out + i * stride->of[OUT]);
-    else
-        LOOPS(move_loops)
-            ->copy(out, stride->of[OUT],
-                   plan->in + at.of[IN] + locate(&plan->source, position).of[IN], stride->of[IN],
-                   count, plan->width);
-    return true;
+    bool flat = plan->source.rank == 1;
+    GatherTile tile = {plan->out + at.of[OUT],
+                       plan->in + at.of[IN],
+                       plan->indices + at.of[AUX],
+                       lines,
+                       items,
+                       plan->width,
+                       flat ? plan->source.axes[0].stride.of[IN] : 1,
+                       plan->index_format.size,
+                       last_index(plan->rule.dtype, plan->rule.size)};
+    int64_t done = 0;
+    if (flat && plan->rule.size && !plan->index_format.swapped && has_loop(&tile))
+        done = LOOPS(gather_loops)->gather(&tile, &job->tuning);
+    return done == lines.size * items.size || gather_staged(job, &tile, done);
 }
 
-static bool gather_run(void *context, Offsets at, const Offsets *stride, int64_t count) {
+static bool gather_line(void *context, Offsets at, const Offsets *stride, int64_t count) {
+    return gather_tile(context, at, (Axis){.size = 1}, (Axis){count, *stride});
+}
+
+static bool gather_lines(void *context, Offsets at, const Offsets *stride, int64_t count) {
+    const Strip *strip = context;
+    Offsets step = strip->job->items.stride;
+    return gather_tile(strip->job, advance(at, step, strip->first), (Axis){count, *stride},
+                       (Axis){strip->count, step});
+}
+
+static void share_of_items(void *context, Block block) {
+    runs_walk(&((Gather *)context)->runs, block.begin, block.end, 1, gather_line, context);
+}
+
+static void cyclic_share_of_items(void *context, Block block) {
     Gather *job = context;
-    const GatherPlan *plan = job->plan;
-    if (stride->of[AUX] == 0)
-        return gather_line(job, at, stride, count);
-    bool plain = job->plain_source && stride->of[IN] == 0 && stride->of[OUT] == plan->width &&
-                 stride->of[AUX] == plan->index_format.size;
-    while (count > 0) {
-        if (plain) {
-            int64_t done = LOOPS(gather_loops)
-                               ->elements(plan->out + at.of[OUT], plan->in + at.of[IN],
-                                          plan->indices + at.of[AUX], count, plan->width,
-                                          plan->rule, job->tuning);
-            at = advance(at, *stride, done);
-            count -= done;
-        }
-        int64_t n = least(count, STAGE);
-        if (n && !gather_staged(job, at, stride, n))
-            return false;
-        at = advance(at, *stride, n);
-        count -= n;
+    runs_walk(&job->runs, block.begin, job->runs.units, job->blocks, gather_line, job);
+}
+
+static void share_of_lines(void *context, Block block) {
+    Gather *job = context;
+    int64_t units = job->runs.units;
+    for (int64_t number = block.begin ? block.begin / units : 0; number * units < block.end;
+         number++) {
+        int64_t first = number * job->strip;
+        Strip strip = {job, first, least(job->strip, job->items.size - first)};
+        runs_walk(&job->runs, greatest(block.begin - number * units, 0),
+                  least(block.end - number * units, units), 1, gather_lines, &strip);
     }
-    return true;
 }
 
-static void gather_contiguous_share(void *context, Block block) {
-    runs_walk(&((Gather *)context)->runs, block.begin, block.end, 1, gather_run, context);
+static int64_t source_step(const GatherPlan *plan) {
+    return magnitude(innermost(&plan->source)->stride.of[IN]);
 }
 
-static void gather_cyclic_share(void *context, Block block) {
-    Gather *job = context;
-    runs_walk(&job->runs, block.begin, job->runs.units, job->launch.blocks, gather_run, job);
+// As many items as keep in a cache what later lines will read again.
+static int64_t widest_strip(const Gather *job) {
+    const int64_t *stride = job->items.stride.of;
+    int64_t scale = source_step(job->plan);
+    int64_t step = magnitude(stride[IN]);
+    int64_t most = job->items.size;
+    // Each item reads a column of its own.
+    if (step && (stride[AUX] || step > scale)) {
+        int64_t column = job->plan->rule.size * clamp(least(step, scale), 1, CACHE_LINE);
+        most = greatest(512 * KIB / (column + 1), stride[AUX] ? 128 : 16);
+    }
+    // Neighbouring lines read the same cache lines.
+    const Axis *finest = &job->lines.axes[loop_finest(&job->lines, IN)];
+    int64_t pitch = magnitude(finest->stride.of[IN]);
+    if (pitch && pitch < CACHE_LINE && !finest->stride.of[AUX] &&
+        (stride[AUX] ? scale : step) >= CACHE_LINE)
+        most = least(most, 256);
+    return most;
+}
+
+// Very short lines are better crossed by runs, unless each step has an index of its own.
+static bool has_lines(const Loop *loop) {
+    const Axis *items = innermost(loop);
+    return loop->rank > 1 &&
+           (items->size > 4 || (items[-1].stride.of[AUX] && items->stride.of[AUX]));
+}
+
+// Returns the units of work.
+static int64_t cut_into_strips(Gather *job, bool cached) {
+    loop_copy(&job->lines, &job->plan->loop);
+    job->items = loop_remove(&job->lines, job->lines.rank - 1);
+    job->runs = runs_of(&job->lines);
+    job->strip = job->items.size;
+    if (cached && job->blocks == 1)
+        return job->runs.units;
+    int64_t strips = ceil_div(job->items.size, widest_strip(job));
+    bool few_lines = job->blocks > 1 && strips * job->runs.units < job->blocks;
+    job->strip = ceil_div(job->items.size, few_lines ? round_up(strips, job->blocks) : strips);
+    return job->runs.units * ceil_div(job->items.size, job->strip);
+}
+
+static void choose_prefetches(Gather *job) {
+    const GatherPlan *plan = job->plan;
+    GatherTuning *tuning = &job->tuning;
+    int64_t table = loop_span(&plan->source, IN) + plan->width;
+    int64_t touched = least(table + loop_span(&plan->loop, IN),
+                            plan->loop.count * greatest(plan->width, 4 * (int64_t)CACHE_LINE));
+    // The shorter a loop, the more of the last-level cache's delay the core hides by itself.
+    bool packed = is_element_width(plan->width) && source_step(plan) == plan->width &&
+                  innermost(&plan->loop)->stride.of[IN] == 0;
+    tuning->prefetch = touched >= (packed ? 12 * MIB : plan->width < 32 ? 4 * MIB : MIB);
+    tuning->strip = job->strip < job->items.size && job->strip * plan->width <= 2 * KIB;
+    // A line that reads most of its own small table is best served by fetching all of it.
+    if (packed && touched >= MIB && table <= least(16 * job->strip, 512 * KIB)) {
+        tuning->prefetch = false;
+        tuning->table_bytes = table;
+    }
 }
 
 Status cpu_gather(Call *call, const GatherPlan *plan) {
-    Gather job = {.plan = plan, .runs = runs_of(&plan->loop)};
     Work work = gather_work(plan);
-    work.units = job.runs.units;
-    TRY(call_launch(call, work, &job.launch));
-    Kernel kernel = job.launch.kernel;
-    if (kernel == KERNEL_SCALAR || kernel == KERNEL_VECTOR)
-        job.tuning = (GatherTuning){
-            .prefetch = loop_span(&plan->source, IN) >= PREFETCH_FROM_BYTES,
-            .stream = plan->loop.count * plan->width >= STREAM_FROM_BYTES,
-            .hardware = kernel == KERNEL_VECTOR,
-        };
-    job.plain_source = is_element_width(plan->width) && plan->source.rank == 1 &&
-                       plan->source.axes[0].stride.of[IN] == plan->width &&
-                       plan->index_format.size >= 4 && !plan->index_format.swapped;
-    if (kernel == KERNEL_STRIDED)
-        work.units = job.launch.blocks;
-    cpu_run_blocks(call, work, job.launch.blocks,
-                   kernel == KERNEL_STRIDED ? gather_cyclic_share : gather_contiguous_share, &job);
+    work.units = plan->loop.count;
+    Launch launch;
+    TRY(call_launch(call, work, &launch));
+    Gather job;
+    job.plan = plan;
+    job.items.size = job.strip = 0;
+    job.blocks = launch.blocks;
+    job.tuning = (GatherTuning){.hardware = launch.kernel == KERNEL_VECTOR};
+    job.bad = (BadIndex){0};
+    bool cached = work.bytes <= 32 * KIB;
+    bool cyclic = launch.kernel == KERNEL_STRIDED;
+    if (has_lines(&plan->loop) && !cyclic) {
+        work.units = cut_into_strips(&job, cached);
+    } else {
+        job.runs = runs_of(&plan->loop);
+        work.units = cyclic ? job.blocks : job.runs.units;
+    }
+    if (launch.kernel < KERNEL_NAIVE && !cached) {
+        choose_prefetches(&job);
+        int64_t indices = job.strip ? 0 : plan->index_format.size;
+        job.tuning.stream = plan->loop.count * (plan->width + indices) >= STREAM_FROM_BYTES;
+    }
+    cpu_run_blocks(call, work, job.blocks,
+                   cyclic      ? cyclic_share_of_items
+                   : job.strip ? share_of_lines
+                               : share_of_items,
+                   &job);
     return report_bad_index(&job.bad, plan->rule);
 }

@@ -78,9 +78,8 @@ static void gather_elements(const Folder *folder, char *elements, const char *in
                      (Tile){run_at(in + offsets[i], 0, format), 0, 1, 1});
     if (folder->plan->partner)
         return;
-    LOOPS(gather_loops)
-        ->items(folder->in_fold_dtype ? elements : (char *)raw, format.size, in, offsets, count,
-                format.size, (GatherTuning){.prefetch = wants_prefetch(folder->plan)});
+    gather_offsets(folder->in_fold_dtype ? elements : (char *)raw, in, offsets, count, format.size,
+                   wants_prefetch(folder->plan));
     if (!folder->in_fold_dtype)
         folder_stage(folder, elements, (Tile){run_at(raw, format.size, format), 0, 1, count});
 }

@@ -2,7 +2,7 @@
 
 enum { SHORTEST_RUN = 24, MOST_STEPS_INSIDE = 256, STEPS_IN_CACHE = 4096 };
 
-Runs runs_of(const Loop *loop) {
+Runs runs_of_nest(const Loop *loop) {
     Runs best = {loop, loop->rank - 1, 1, loop->count};
     int64_t inside = 1;
     for (int d = loop->rank - 1; d > 0 && loop->axes[best.axis].size < SHORTEST_RUN; d--) {
@@ -13,12 +13,12 @@ Runs runs_of(const Loop *loop) {
     return best;
 }
 
-void runs_walk(const Runs *runs, int64_t begin, int64_t end, int64_t step, RunTask *task,
-               void *context) {
+void runs_walk_nest(const Runs *runs, int64_t begin, int64_t end, int64_t step, RunTask *task,
+                    void *context) {
     const Axis *axes = runs->loop->axes;
     const Axis *along = &axes[runs->axis];
     int inner_rank = runs->loop->rank - runs->axis - 1;
-    Offsets stride = advance((Offsets){{0}}, along->stride, step);
+    Offsets stride = step == 1 ? along->stride : advance((Offsets){{0}}, along->stride, step);
     for (int64_t unit = begin; unit < end;) {
         int64_t left =
             runs->axis ? least(end - unit, along->size - unit % along->size) : end - unit;

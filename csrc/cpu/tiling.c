@@ -4,8 +4,7 @@
 
 #include "cpu/drivers.h"
 
-// Tiles of about one size, in whole vectors where there is room for several.
-static int64_t even_span(int64_t size, int64_t most) {
+int64_t even_span(int64_t size, int64_t most) {
     if (size <= most)
         return size;
     int64_t unit = most >= 512 ? 64 : most >= 16 ? 16 : 1;

@@ -19,6 +19,8 @@ typedef struct {
     Loop outer;
 } Tiling;
 
+// For tiles of about one size, in whole vectors where there is room for several.
+int64_t even_span(int64_t size, int64_t most);
 // Gives `axes` spans whose product is at most `room`. Inner axes take all they can, but leave each
 // outer axis the span that `wanted` names.
 void tiling_cut(Tiling *tiling, int64_t room, const int64_t wanted[TILE_RANK]);

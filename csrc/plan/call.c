@@ -8,16 +8,16 @@ static bool is_the_job(const Call *call, Pattern pattern) {
     return pattern != PATTERN_INDEX && pattern != PATTERN_GROUP;
 }
 
-Status call_launch(Call *call, Work work, Launch *launch) {
-    bool main = is_the_job(call, work.pattern);
-    Choice choice;
-    TRY(table_choose(call->table, call->device, work, main ? call->override : (Launch){0},
-                     &choice));
-    *launch = choice.launch;
+Status call_choose(Call *call, const Work *work, Launch *launch) {
+    static const Launch no_override;
+    bool main = is_the_job(call, work->pattern);
+    int row = 0;
+    TRY(table_choose(call->table, call->device, work, main ? &call->override : &no_override, launch,
+                     &row));
     if (!main || !call->probe || call->probe->seen)
         return OK;
     call->probe->seen = true;
-    call->probe->choice = choice;
+    call->probe->choice = (Choice){*work, *launch, row};
     return call->probe->timing ? OK : EXPLAINED;
 }
 

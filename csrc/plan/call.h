@@ -39,8 +39,14 @@ INLINE void call_start(Call *call, const struct Backend *backend, const Device *
 
 INLINE bool call_is_timed(const Call *call) { return call->probe && call->probe->timing; }
 
-// Returns EXPLAINED if a probe only wants to see the launch.
-Status call_launch(Call *call, Work work, Launch *launch);
+Status call_choose(Call *call, const Work *work, Launch *launch);
+
+// Returns EXPLAINED if a probe only wants to see the launch. Inline, since passing `work` by value
+// stalls on the stores that have just made it.
+INLINE Status call_launch(Call *call, Work work, Launch *launch) {
+    return call_choose(call, &work, launch);
+}
+
 // Uninitialised device memory that lasts until call_release. `pointer` receives its address.
 Status call_scratch(Call *call, int64_t count, int64_t item_size, void *pointer);
 Status call_temporary(Call *call, View *view, Format format, const Shape *shape);

@@ -77,66 +77,67 @@ Status table_check_row(const TableRow *row, const Device *device) {
     return launch_check((Launch){.threads = row->threads}, device);
 }
 
-static bool row_matches(const TableRow *row, const Device *device, Work work) {
-    return work.bytes >= row->from_bytes && work.bytes < row->below_bytes &&
-           (row->width == 0 || row->width == work.width) &&
+static bool row_matches(const TableRow *row, const Device *device, const Work *work) {
+    return work->bytes >= row->from_bytes && work->bytes < row->below_bytes &&
+           (row->width == 0 || row->width == work->width) &&
            (row->cores == 0 || row->cores == device->cores);
 }
 
-static int64_t row_blocks(const TableRow *row, const Device *device, Work work) {
-    if (work.bytes < 2 * row->block_bytes)
+static int64_t row_blocks(const TableRow *row, const Device *device, const Work *work) {
+    if (work->bytes < 2 * row->block_bytes)
         return 1;
     int64_t blocks = (int64_t)fmin(rint(row->blocks_per_core * device->cores), INT32_MAX);
     if (row->block_bytes)
-        blocks = least(blocks, work.bytes / row->block_bytes);
+        blocks = least(blocks, work->bytes / row->block_bytes);
     // An uneven last wave would leave cores idle.
     return row->block_bytes && blocks > device->cores ? blocks - blocks % device->cores : blocks;
 }
 
 // A kernel with no loop needs a thread for every item.
-static Status cover_with_threads(Launch *launch, const Device *device, Work work, bool fixed) {
-    int64_t needed = ceil_div(work.items, launch->threads);
+static Status cover_with_threads(Launch *launch, const Device *device, const Work *work,
+                                 bool fixed) {
+    int64_t needed = ceil_div(work->items, launch->threads);
     if (fixed && launch->blocks < needed)
         return fail(VALUE_ERROR,
                     "the naive kernel has no loop: %" PRId64 " elements need %" PRId64
                     " blocks of %d threads, not %" PRId64,
-                    work.items, needed, launch->threads, launch->blocks);
+                    work->items, needed, launch->threads, launch->blocks);
     if (!fixed)
         launch->blocks = needed;
     return launch_check(*launch, device);
 }
 
-Status table_choose(const Table *table, const Device *device, Work work, Launch override,
-                    Choice *choice) {
-    int index = table->first_row[work.pattern];
-    int end = table->first_row[work.pattern + 1];
+Status table_choose(const Table *table, const Device *device, const Work *work,
+                    const Launch *override, Launch *launch, int *row_number) {
+    int index = table->first_row[work->pattern];
+    int end = table->first_row[work->pattern + 1];
     while (index < end && !row_matches(&table->rows[index], device, work))
         index++;
     if (index == end)
-        return fail(VALUE_ERROR, "the launch table has no row for %s", pattern_name(work.pattern));
+        return fail(VALUE_ERROR, "the launch table has no row for %s", pattern_name(work->pattern));
     const TableRow *row = &table->rows[index];
-    *choice = (Choice){work, override, index};
-    Launch *launch = &choice->launch;
-    if (override.kernel)
-        TRY(check_kernel(work.pattern, device, override.kernel));
+    *row_number = index;
+    *launch = *override;
+    if (override->kernel)
+        TRY(check_kernel(work->pattern, device, override->kernel));
     else
         launch->kernel = row->kernel;
-    if (!override.blocks)
+    if (!override->blocks)
         launch->blocks = row_blocks(row, device, work);
     if (device->ordinal == CPU) {
         launch->threads = 1;
-        launch->blocks = clamp(launch->blocks, 1, work.units);
+        launch->blocks = clamp(launch->blocks, 1, work->units);
         return OK;
     }
-    if (!override.threads)
+    if (!override->threads)
         launch->threads = row->threads;
-    int team_threads = PATTERNS[work.pattern].team_threads;
-    if (launch->kernel == KERNEL_NAIVE && work.pattern != PATTERN_EMPTY)
-        return cover_with_threads(launch, device, work, override.blocks != 0);
+    int team_threads = PATTERNS[work->pattern].team_threads;
+    if (launch->kernel == KERNEL_NAIVE && work->pattern != PATTERN_EMPTY)
+        return cover_with_threads(launch, device, work, override->blocks != 0);
     if (team_threads)
         launch->threads = (int)least(round_up(launch->threads, WARP), team_threads);
-    int64_t useful = launch->kernel > KERNEL_NAIVE && work.items ? work.items : work.units;
-    if (!override.blocks)
+    int64_t useful = launch->kernel > KERNEL_NAIVE && work->items ? work->items : work->units;
+    if (!override->blocks)
         launch->blocks = clamp(launch->blocks, 1, ceil_div(useful, launch->threads));
     return OK;
 }

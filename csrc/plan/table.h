@@ -98,5 +98,5 @@ typedef struct {
 
 Status launch_check(Launch launch, const Device *device);
 Status table_check_row(const TableRow *row, const Device *device);
-Status table_choose(const Table *table, const Device *device, Work work, Launch override,
-                    Choice *choice);
+Status table_choose(const Table *table, const Device *device, const Work *work,
+                    const Launch *override, Launch *launch, int *row_number);

@@ -19,6 +19,9 @@ PyObject *run_operation(const Operation *operation, PyObject *const *values, Py_
         match_arguments(&operation->signature, values, positional, keywords, &arguments);
     if (status)
         return raise_status(status);
+    PyObject *result = operation->shortcut ? operation->shortcut(&arguments) : NULL;
+    if (result || (operation->shortcut && PyErr_Occurred()))
+        return result;
     Request request;
     request_begin(&request, operation->method.ml_name, &arguments);
     return request_finish(&request, operation->body(&request, &arguments, operation->variant));

@@ -4,6 +4,7 @@
 #include "python/device_array.h"
 #include "python/devices.h"
 #include "python/indices.h"
+#include "python/small_gather.h"
 
 // As raw bytes, elements keep their byte order on any device.
 static void forget_types(Request *request, Operand *in, Operand *out) {
@@ -25,6 +26,9 @@ static Status gather(Request *request, const Arguments *arguments, int along) {
     if (indices.indexing.mode == MODE_SKIP && arguments->fill_value &&
         !is_zero(arguments->fill_value))
         TRY(request_item(request, arguments->fill_value, &x->type, &fill));
+    // As in x[:, idx], what lies together in x stays together.
+    if (!along && indices.indexing.first > 0)
+        request->layout = &x->view;
     TRY(request_output(request, arguments->out, &x->type, &shape, EXACT_TYPE, &out));
     forget_types(request, x, out);
     TRY(request_start(request));
@@ -39,7 +43,8 @@ OPERATION(gather, gather, false, "x, idx, axis=0, *, mode='raise', fill_value=0,
           ">>> simtops.gather([10, 20, 30], [2, 0, -1])\n"
           "array([30, 10, 30])\n"
           ">>> simtops.gather([1.5, 2.5], [1, -1], mode='fill', fill_value=np.nan)\n"
-          "array([2.5, nan])");
+          "array([2.5, nan])",
+          .shortcut = small_gather);
 
 OPERATION(gather_along_axis, gather, true,
           "x, idx, axis=-1, *, mode='raise', fill_value=0, " COMMON_KEYWORDS,

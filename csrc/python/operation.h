@@ -10,6 +10,8 @@ typedef struct {
     PyMethodDef method;
     OperationBody *body;
     int variant;
+    // If set, it is tried first. It declines by returning NULL with no exception.
+    PyObject *(*shortcut)(const Arguments *arguments);
     Signature signature;
 } Operation;
 
@@ -17,7 +19,7 @@ PyObject *run_operation(const Operation *operation, PyObject *const *values, Py_
                         PyObject *keywords);
 
 // Defines `name_operation`. The parameters are given as Python would write them.
-#define OPERATION(name, body, variant, parameters, doc)                                            \
+#define OPERATION(name, body, variant, parameters, doc, ...)                                       \
     static Operation name##_operation;                                                             \
     static PyObject *name##_entry(PyObject *module, PyObject *const *values,                       \
                                   Py_ssize_t positional, PyObject *keywords) {                     \
@@ -27,7 +29,8 @@ PyObject *run_operation(const Operation *operation, PyObject *const *values, Py_
                                           METH_FASTCALL | METH_KEYWORDS,                           \
                                           #name "(" parameters ")\n--\n\n" doc},                   \
                                          body,                                                     \
-                                         variant}
+                                         variant,                                                  \
+                                         __VA_ARGS__}
 
 #define WHERE_AND_HOW "device=None, launch=None"
 #define COMMON_KEYWORDS "out=None, " WHERE_AND_HOW
@@ -37,8 +40,9 @@ PyObject *run_operation(const Operation *operation, PyObject *const *values, Py_
     X(move_operations)                                                                             \
     X(reduce_operations)                                                                           \
     X(scatter_operations)                                                                          \
-    X(segment_operations) X(scan_operations) X(map_operations) X(stencil_operations)               \
-        X(matmul_operations) X(partial_operations)
+    X(segment_operations)                                                                          \
+    X(scan_operations)                                                                             \
+    X(map_operations) X(stencil_operations) X(matmul_operations) X(partial_operations)
 
 #define DECLARE(list) extern Operation *const list[];
 FOR_EACH_OPERATION_LIST(DECLARE)

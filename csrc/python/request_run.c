@@ -7,9 +7,6 @@
 #include "python/probe.h"
 #include "python/result.h"
 
-// Below this a call is over sooner than another thread could make use of the GIL.
-#define GIL_RELEASED_FROM_BYTES (32 * KIB)
-
 static bool on_gpu(const Request *request) { return request->call == &request->device; }
 
 static bool is_remote(const Request *request, const Operand *operand) {

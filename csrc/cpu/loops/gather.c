@@ -1,109 +1,335 @@
 #include "cpu/loops/gather.h"
 
+#include "cpu/loops/move.h"
 #include "cpu/loops/vector.h"
 
-// In elements and in bytes: far enough ahead to cover a trip to memory.
-enum { ELEMENTS_AHEAD = 64, BYTES_AHEAD = 4096 };
+// Far enough ahead to cover a trip to memory.
+enum { ITEMS_AHEAD = 128, BYTES_AHEAD = 8192 };
+// Items that are copied between two looks at the hints.
+enum { BATCH = 8 };
+
+typedef struct {
+    bool ahead, stream, hardware;
+    int64_t in, aux; // from a step to the one that is fetched meanwhile
+    int64_t sweep;   // bytes of a later line's source to fetch for each item
+    int64_t out_bytes, index_bytes, lines_ahead; // of a strip
+} Hints;
 
 typedef struct {
     char *out;
     const char *in, *indices;
-    int64_t count;
-    uint64_t limit; // indices, read as unsigned, must be below it
-} Elements;
+} Line;
 
-INLINE int64_t gather_scalar(int64_t width, int64_t index_size, bool ahead, Elements e,
-                             int64_t begin, int64_t end) {
-#pragma GCC unroll 8
-    for (int64_t i = begin; i < end; i++) {
-        if (ahead)
-            prefetch_far(e.in, (int64_t)(load_bits(index_size, e.indices, i + ELEMENTS_AHEAD) *
-                                         (uint64_t)width));
-        uint64_t index = load_once(index_size, e.indices, i);
-        if (__builtin_expect(index >= e.limit, 0))
-            return i;
-        memcpy(e.out + i * width, e.in + (int64_t)index * width, (size_t)width);
-    }
-    return end;
+INLINE Line line_at(const GatherTile *tile, int64_t line) {
+    const int64_t *pitch = tile->lines.stride.of;
+    return (Line){tile->out + line * pitch[OUT], tile->in + line * pitch[IN],
+                  tile->indices + line * pitch[AUX]};
 }
 
-#ifdef __AVX2__
-#ifdef __AVX512F__
-typedef __m512i Vector;
-#else
-typedef __m256i Vector;
-#endif
-enum { LANES = sizeof(Vector) / 8 };
+INLINE Line step_line(Line line, Offsets stride) {
+    return (Line){line.out + stride.of[OUT], line.in + stride.of[IN],
+                  line.indices + stride.of[AUX]};
+}
 
-// Gathers LANES elements of 4 or 8 bytes, unless an index is out of range.
-INLINE bool gather_lanes(int64_t width, int64_t index_size, Elements e, int64_t i) {
-    const void *indices = e.indices + i * index_size;
-    void *out = e.out + i * width;
+// The hardware does not foresee the jump from one line of a strip to the next.
+INLINE void prefetch_strip(Line line, Offsets pitch, Hints hints) {
+    if (hints.out_bytes)
+        prefetch_bytes(line.out, hints.lines_ahead * pitch.of[OUT], hints.out_bytes);
+    if (hints.index_bytes)
+        prefetch_bytes(line.indices, hints.lines_ahead * pitch.of[AUX], hints.index_bytes);
+}
+
+INLINE int64_t offset_ahead(int64_t index_size, int64_t scale, Line line, Hints hints, int64_t i) {
+    return hints.in + (int64_t)load_bits(index_size, line.indices + hints.aux, i) * scale;
+}
+
+INLINE void copy_element(int64_t width, bool stream, char *to, const char *from) {
+#ifdef __AVX2__
+    if (stream && width == 4)
+        _mm_stream_si32((int *)to, (int)load_bits(4, from, 0));
+    else if (stream)
+        _mm_stream_si64((long long *)to, (long long)load_bits(8, from, 0));
+    else
+#endif
+        memcpy(to, from, (size_t)width);
+}
+
+INLINE bool gather_elements(int64_t width, int64_t index_size, int count, bool stream, Line line,
+                            uint64_t last, int64_t first) {
+#pragma GCC unroll 8
+    for (int k = 0; k < count; k++) {
+        uint64_t index = load_once(index_size, line.indices, first + k);
+        if (__builtin_expect(index > last, 0))
+            return false;
+        copy_element(width, stream, line.out + (first + k) * width,
+                     line.in + (int64_t)index * width);
+    }
+    return true;
+}
+
+// Elements of 4 or 8 bytes, and indices likewise.
+INLINE bool gather_in_hardware(int64_t width, int64_t index_size, Line line, uint64_t last,
+                               int64_t i) {
 #ifdef __AVX512F__
-    Vector index = index_size == 4 ? _mm512_cvtepu32_epi64(_mm256_loadu_si256(indices))
-                                   : _mm512_loadu_si512(indices);
+    const void *indices = line.indices + i * index_size;
+    __m512i index = index_size == 4 ? _mm512_cvtepu32_epi64(_mm256_loadu_si256(indices))
+                                    : _mm512_loadu_si512(indices);
     __asm__("" : "+v"(index)); // never loaded again
-    if (_mm512_cmpge_epu64_mask(index, _mm512_set1_epi64((int64_t)e.limit)))
+    if (_mm512_cmpgt_epu64_mask(index, _mm512_set1_epi64((int64_t)last)))
         return false;
+    void *out = line.out + i * width;
     if (width == 4)
-        _mm256_storeu_si256(out, _mm512_i64gather_epi32(index, e.in, 4));
+        _mm256_storeu_si256(out, _mm512_i64gather_epi32(index, line.in, 4));
     else
-        _mm512_storeu_si512(out, _mm512_i64gather_epi64(index, e.in, 8));
-#else
-    Vector index = index_size == 4 ? _mm256_cvtepu32_epi64(_mm_loadu_si128(indices))
-                                   : _mm256_loadu_si256(indices);
-    __asm__("" : "+x"(index)); // never loaded again
-    Vector room = _mm256_sub_epi64(_mm256_set1_epi64x((int64_t)e.limit - 1), index);
-    if (_mm256_movemask_pd(_mm256_castsi256_pd(_mm256_or_si256(index, room))))
-        return false;
-    if (width == 4)
-        _mm_storeu_si128(out, _mm256_i64gather_epi32((const int *)e.in, index, 4));
-    else
-        _mm256_storeu_si256(out, _mm256_i64gather_epi64((const long long *)e.in, index, 8));
+        _mm512_storeu_si512(out, _mm512_i64gather_epi64(index, line.in, 8));
+#elif defined(__AVX2__)
+    for (int64_t half = i; half < i + BATCH; half += BATCH / 2) {
+        const void *indices = line.indices + half * index_size;
+        __m256i index = index_size == 4 ? _mm256_cvtepu32_epi64(_mm_loadu_si128(indices))
+                                        : _mm256_loadu_si256(indices);
+        __asm__("" : "+x"(index)); // never loaded again
+        __m256i sign = _mm256_set1_epi64x(INT64_MIN);
+        if (_mm256_movemask_epi8(
+                _mm256_cmpgt_epi64(index ^ sign, _mm256_set1_epi64x((int64_t)last) ^ sign)))
+            return false;
+        void *out = line.out + half * width;
+        if (width == 4)
+            _mm_storeu_si128(out, _mm256_i64gather_epi32((const int *)line.in, index, 4));
+        else
+            _mm256_storeu_si256(out, _mm256_i64gather_epi64((const long long *)line.in, index, 8));
+    }
 #endif
     return true;
 }
-#endif
 
-INLINE int64_t gather_range(int64_t width, int64_t index_size, bool ahead, bool hardware,
-                            Elements e, int64_t begin, int64_t end) {
+INLINE bool gather_batch(int64_t width, int64_t index_size, Line line, uint64_t last, Hints hints,
+                         int64_t i) {
 #ifdef __AVX2__
-    if (hardware && (width == 4 || width == 8))
-        for (; begin + LANES <= end; begin += LANES) {
-            for (int64_t k = 0; ahead && k < LANES; k++)
-                prefetch_far(
-                    e.in, (int64_t)(load_bits(index_size, e.indices, begin + k + ELEMENTS_AHEAD) *
-                                    (uint64_t)width));
-            if (!gather_lanes(width, index_size, e, begin))
-                return begin;
-        }
+    if ((width == 4 || width == 8) && index_size >= 4 && __builtin_expect(hints.hardware, 0))
+        return gather_in_hardware(width, index_size, line, last, i);
+    if ((width == 4 || width == 8) && hints.stream)
+        return gather_elements(width, index_size, BATCH, true, line, last, i);
 #endif
-    return gather_scalar(width, index_size, ahead, e, begin, end);
+    return gather_elements(width, index_size, BATCH, false, line, last, i);
 }
 
-INLINE int64_t gather_sized(int64_t width, int64_t index_size, Elements e, GatherTuning tuning) {
-    int64_t done = 0;
-    if (tuning.prefetch && e.count > ELEMENTS_AHEAD) {
-        int64_t end = e.count - ELEMENTS_AHEAD;
-        done = gather_range(width, index_size, true, tuning.hardware, e, 0, end);
-        if (done < end)
-            return done;
+INLINE int64_t gather_packed(int64_t index_size, int64_t width, const GatherTile *tile,
+                             const Hints *given) {
+    const Hints hints = *given;
+    const int64_t count = tile->items.size;
+    const uint64_t last = tile->last;
+    const Axis lines = tile->lines;
+    Line line = line_at(tile, 0);
+    for (int64_t number = 0; number < lines.size; number++, line = step_line(line, lines.stride)) {
+        prefetch_strip(line, lines.stride, hints);
+        int64_t i = 0;
+        for (; i + BATCH <= count; i += BATCH) {
+            if (hints.ahead) {
+#pragma GCC unroll 8
+                for (int k = 0; k < BATCH; k++)
+                    prefetch_far(line.in, offset_ahead(index_size, width, line, hints, i + k));
+            } else if (hints.sweep) {
+                prefetch_far(line.in, hints.in + i * hints.sweep);
+                prefetch_far(line.in, hints.in + (i + BATCH / 2) * hints.sweep);
+            }
+            if (!gather_batch(width, index_size, line, last, hints, i))
+                return number * count + i;
+        }
+#pragma GCC unroll 1
+        for (; i < count; i++) {
+            if (hints.ahead)
+                prefetch_far(line.in, offset_ahead(index_size, width, line, hints, i));
+            if (!gather_elements(width, index_size, 1, false, line, last, i))
+                return number * count + i;
+        }
     }
-    return gather_range(width, index_size, false, tuning.hardware, e, done, e.count);
+    return lines.size * count;
 }
 
-INLINE int64_t gather_width(int64_t width, int64_t index_size, Elements e, GatherTuning tuning) {
-    return index_size == 4 ? gather_sized(width, 4, e, tuning) : gather_sized(width, 8, e, tuning);
+INLINE int64_t gather_packed_width(int64_t width, const GatherTile *tile, const Hints *hints) {
+    return WITH_SIZE(tile->index_size, gather_packed, width, tile, hints);
 }
 
-static int64_t elements(char *out, const char *in, const char *indices, int64_t count,
-                        int64_t width, IndexRule rule, GatherTuning tuning) {
-    // A negative int32, read as unsigned, is at least 2^31.
-    int64_t limit = rule.dtype == INT32 ? least(rule.size, INT64_C(1) << 31) : rule.size;
-    Elements e = {out, in, indices, count, (uint64_t)limit};
-    int64_t index_size = dtype_size(rule.dtype);
-    return width == 16 ? gather_width(16, index_size, e, tuning)
-                       : WITH_SIZE(width, gather_width, index_size, e, tuning);
+INLINE void prefetch_item(int64_t word, int64_t width, const char *in, int64_t offset) {
+    if (word < CACHE_LINE) {
+        prefetch_far(in, offset);
+        if (word > 8 || width != word)
+            prefetch_far(in, offset + width - 1);
+    } else {
+        prefetch_row(in, offset, width);
+    }
+}
+
+INLINE int64_t gather_strided(int64_t word, int64_t width, int64_t index_size,
+                              const GatherTile *given, const Hints *given_hints) {
+    const Hints hints = *given_hints;
+    const GatherTile tile = *given;
+    for (int64_t number = 0; number < tile.lines.size; number++) {
+        Line line = line_at(&tile, number);
+        prefetch_strip(line, tile.lines.stride, hints);
+#pragma GCC unroll 2
+        for (int64_t i = 0; i < tile.items.size; i++, line = step_line(line, tile.items.stride)) {
+            if (hints.ahead)
+                prefetch_item(word, width, line.in,
+                              offset_ahead(index_size, tile.scale, line, hints, 0));
+            uint64_t index = load_once(index_size, line.indices, 0);
+            if (__builtin_expect(index > tile.last, 0))
+                return number * tile.items.size + i;
+            const char *from = line.in + (int64_t)index * tile.scale;
+            if (word == CACHE_LINE && hints.stream)
+                for (int64_t at = 0; at < width; at += CACHE_LINE)
+                    stream_line(line.out + at, from + at);
+            else
+                copy_item(word, width, line.out, from);
+        }
+    }
+    return tile.lines.size * tile.items.size;
+}
+
+// Each line has one index. A `size` of 0 leaves the items to the general copy.
+INLINE int64_t gather_lines(int64_t size, const GatherTile *given, const Hints *given_hints) {
+    const Hints hints = *given_hints;
+    const GatherTile tile = *given;
+    const int64_t *stride = tile.items.stride.of;
+    const int64_t step = magnitude(stride[IN]);
+    const int64_t together = hints.ahead && step && step < CACHE_LINE ? CACHE_LINE / step : 1;
+    const int64_t fetched = least(tile.items.size, step < CACHE_LINE ? 16 * together : ITEMS_AHEAD);
+    for (int64_t number = 0; number < tile.lines.size; number++) {
+        Line line = line_at(&tile, number);
+        prefetch_strip(line, tile.lines.stride, hints);
+        if (hints.ahead) {
+            int64_t first = offset_ahead(tile.index_size, tile.scale, line, hints, 0);
+            for (int64_t i = 0; i < fetched - 1; i += together)
+                prefetch_far(line.in, first + i * stride[IN]);
+            prefetch_far(line.in, first + (fetched - 1) * stride[IN]);
+        }
+        uint64_t index = load_once(tile.index_size, line.indices, 0);
+        if (index > tile.last)
+            return number * tile.items.size;
+        const char *from = line.in + (int64_t)index * tile.scale;
+        if (size == 0) {
+            THIS_ISA(move_loops)
+                .copy(line.out, stride[OUT], from, stride[IN], tile.items.size, tile.width);
+            continue;
+        }
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < tile.items.size; i++)
+            memcpy(line.out + i * stride[OUT], from + i * stride[IN], (size_t)size);
+    }
+    return tile.lines.size * tile.items.size;
+}
+
+enum { FEW_ROWS = 2048 };
+
+static bool repeats_rows(const GatherTile *tile) {
+    const int64_t *stride = tile->items.stride.of;
+    return tile->last < FEW_ROWS && tile->lines.size > 2 * (int64_t)tile->last &&
+           tile->lines.stride.of[IN] == 0 && stride[OUT] == tile->width &&
+           stride[IN] != tile->width && tile->items.size >= 12;
+}
+
+// A strided row that has been packed once is copied again from the output.
+static int64_t gather_few_rows(const GatherTile *tile) {
+    const char *packed[FEW_ROWS];
+    const Axis *items = &tile->items;
+    memset((void *)packed, 0, (tile->last + 1) * sizeof *packed);
+    for (int64_t number = 0; number < tile->lines.size; number++) {
+        Line line = line_at(tile, number);
+        uint64_t index = load_once(tile->index_size, line.indices, 0);
+        if (index > tile->last)
+            return number * items->size;
+        if (packed[index]) {
+            memcpy(line.out, packed[index], (size_t)(items->size * tile->width));
+            continue;
+        }
+        THIS_ISA(move_loops)
+            .copy(line.out, tile->width, line.in + (int64_t)index * tile->scale,
+                  items->stride.of[IN], items->size, tile->width);
+        packed[index] = line.out;
+    }
+    return tile->lines.size * items->size;
+}
+
+static __attribute__((noinline)) int64_t gather_any(const GatherTile *tile, const Hints *hints) {
+    enum { LONG_LINE = 48 };
+    int64_t width = tile->width;
+    if (tile->items.stride.of[AUX] == 0 && repeats_rows(tile))
+        return gather_few_rows(tile);
+    if (tile->items.stride.of[AUX] == 0 && tile->items.size >= LONG_LINE)
+        return gather_lines(0, tile, hints);
+    if (tile->items.stride.of[AUX] == 0 && width <= 8 && is_power_of_two(width))
+        return WITH_SIZE(width, gather_lines, tile, hints);
+    return tile->index_size == 4 ? WITH_WORD(width, gather_strided, 4, tile, hints)
+                                 : WITH_WORD(width, gather_strided, 8, tile, hints);
+}
+
+static int64_t gather_with(const GatherTile *tile, const Hints *hints) {
+    if (!is_packed_tile(tile))
+        return gather_any(tile, hints);
+    return tile->width == 16 ? gather_packed_width(16, tile, hints)
+                             : WITH_SIZE(tile->width, gather_packed_width, tile, hints);
+}
+
+// Looks ahead along the lines, or along the items of a single line. The last steps have no
+// indices to look ahead to.
+static int64_t gather_ahead(const GatherTile *tile, const Hints *hints) {
+    GatherTile part = *tile;
+    Axis *axis = &part.items;
+    int64_t distance = clamp(BYTES_AHEAD / tile->width, 2, ITEMS_AHEAD);
+    if (tile->lines.size > 1 || axis->stride.of[AUX] == 0) {
+        bool close = !axis->stride.of[AUX] && magnitude(axis->stride.of[IN]) < CACHE_LINE;
+        distance = ceil_div(close ? 2 * distance : distance, axis->size);
+        axis = &part.lines;
+    } else {
+        for (int64_t i = 0; i < least(distance, axis->size); i++) {
+            uint64_t index =
+                load_bits(tile->index_size, tile->indices + i * axis->stride.of[AUX], 0);
+            prefetch_far(tile->in, i * axis->stride.of[IN] + (int64_t)index * tile->scale);
+        }
+    }
+    if (axis->size <= distance)
+        return gather_with(tile, hints);
+    axis->size -= distance;
+    Hints looking = *hints;
+    looking.ahead = true;
+    looking.in = distance * axis->stride.of[IN];
+    looking.aux = distance * axis->stride.of[AUX];
+    int64_t done = gather_with(&part, &looking);
+    if (done < part.lines.size * part.items.size)
+        return done;
+    part.out += axis->size * axis->stride.of[OUT];
+    part.in += axis->size * axis->stride.of[IN];
+    part.indices += axis->size * axis->stride.of[AUX];
+    axis->size = distance;
+    return done + gather_with(&part, hints);
+}
+
+// Only whole cache lines are worth streaming, and single elements only if prefetches are not
+// competing with them for the core's buffers.
+static bool can_stream(const GatherTile *tile, const GatherTuning *tuning) {
+    if (is_packed_tile(tile))
+        return tile->lines.size == 1 && !tuning->prefetch;
+    int64_t bits = (intptr_t)tile->out | tile->lines.stride.of[OUT] | tile->items.stride.of[OUT];
+    return (bits | tile->width) % CACHE_LINE == 0;
+}
+
+static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
+    Hints hints = {.hardware = tuning->hardware,
+                   .stream = tuning->stream && can_stream(tile, tuning)};
+    int64_t count = tile->items.size;
+    if (tuning->table_bytes) {
+        hints.sweep = ceil_div(tuning->table_bytes, count);
+        hints.in = tile->lines.stride.of[IN] * ceil_div(BYTES_AHEAD, tuning->table_bytes);
+    }
+    if (tuning->strip) {
+        hints.out_bytes = count * tile->items.stride.of[OUT];
+        hints.index_bytes = tile->lines.stride.of[AUX] ? count * tile->items.stride.of[AUX] : 0;
+        hints.lines_ahead = 1 + ceil_div(2 * (int64_t)ITEMS_AHEAD, count);
+    }
+    int64_t done = tuning->prefetch ? gather_ahead(tile, &hints) : gather_with(tile, &hints);
+    if (hints.stream)
+        finish_streaming();
+    return done;
 }
 
 static void scale(int64_t *positions, int64_t count, int64_t factor, int64_t step) {
@@ -111,48 +337,4 @@ static void scale(int64_t *positions, int64_t count, int64_t factor, int64_t ste
         positions[i] = positions[i] * factor + i * step;
 }
 
-typedef struct {
-    char *out;
-    int64_t out_stride;
-    const char *in;
-    const int64_t *offsets;
-    int64_t count, ahead;
-} Items;
-
-INLINE void prefetch_item(int64_t width, Items job, int64_t i) {
-    if (width <= 8)
-        prefetch_far(job.in, job.offsets[i]);
-    else // the hardware follows a long row by itself
-        prefetch_bytes(job.in, job.offsets[i], least(width, 1024));
-}
-
-INLINE void copy_items(int64_t word, int64_t width, bool stream, Items job) {
-    for (int64_t i = 0; i < least(job.ahead, job.count); i++)
-        prefetch_item(width, job, i);
-    int64_t last_prefetch = job.ahead ? job.count - job.ahead : 0;
-    for (int64_t i = 0; i < job.count; i++) {
-        if (i < last_prefetch)
-            prefetch_item(width, job, i + job.ahead);
-        char *to = job.out + i * job.out_stride;
-        const char *from = job.in + job.offsets[i];
-        if (stream)
-            for (int64_t at = 0; at < width; at += CACHE_LINE)
-                stream_line(to + at, from + at);
-        else
-            copy_item(word, width, to, from);
-    }
-}
-
-static void items(char *out, int64_t out_stride, const char *in, const int64_t *offsets,
-                  int64_t count, int64_t width, GatherTuning tuning) {
-    int64_t ahead = tuning.prefetch ? clamp(BYTES_AHEAD / width, 2, ELEMENTS_AHEAD / 2) : 0;
-    Items job = {out, out_stride, in, offsets, count, ahead};
-    if (tuning.stream && ((intptr_t)out | out_stride | width) % CACHE_LINE == 0) {
-        copy_items(CACHE_LINE, width, true, job);
-        finish_streaming();
-    } else {
-        WITH_WORD(width, copy_items, false, job);
-    }
-}
-
-const GatherLoops THIS_ISA(gather_loops) = {elements, scale, items};
+const GatherLoops THIS_ISA(gather_loops) = {gather, scale};

@@ -1,25 +1,59 @@
 // Indexed copies, keyed by the width of an item.
 #pragma once
 
-#include "core/index.h"
+#include "core/dtype.h"
+#include "core/loop.h"
 #include "cpu/isa.h"
 
+// Each step copies `width` bytes to OUT from IN + scale * (the index at AUX).
 typedef struct {
-    bool prefetch;
-    bool stream;   // write around the cache
-    bool hardware; // use gather instructions
-} GatherTuning;
+    char *out;
+    const char *in, *indices;
+    Axis lines, items;
+    int64_t width, scale;
+    int64_t index_size;
+    uint64_t last; // the largest index allowed, read as unsigned
+} GatherTile;
 
 typedef struct {
-    // out[i] = in[indices[i]] for contiguous arrays and indices of 4 or 8 bytes. Stops at or a
-    // little before the first index outside [0, size), and returns how many it has done.
-    int64_t (*elements)(char *out, const char *in, const char *indices, int64_t count,
-                        int64_t width, IndexRule rule, GatherTuning tuning);
+    bool prefetch;       // fetch the items that later indices name
+    bool stream;         // write around the cache
+    bool hardware;       // use gather instructions
+    bool strip;          // lines are short parts of longer ones
+    int64_t table_bytes; // if not 0, each line fetches this much of the next one's source
+} GatherTuning;
+
+// The `last` of a tile. A negative index, read as unsigned, is above its type's largest.
+INLINE uint64_t last_index(DType dtype, int64_t size) {
+    uint64_t largest = UINT64_MAX >> (64 - 8 * dtype_size(dtype) + is_signed(dtype));
+    return (uint64_t)size - 1 < largest ? (uint64_t)size - 1 : largest;
+}
+
+// Each line is out[i] = in[indices[i]] on contiguous numbers.
+INLINE bool is_packed_tile(const GatherTile *tile) {
+    const int64_t *stride = tile->items.stride.of;
+    return tile->width <= 16 && is_power_of_two(tile->width) && tile->scale == tile->width &&
+           stride[OUT] == tile->width && stride[IN] == 0 && stride[AUX] == tile->index_size;
+}
+
+INLINE bool has_loop(const GatherTile *tile) {
+    return tile->index_size >= 4 || is_packed_tile(tile);
+}
+
+typedef struct {
+    // Stops at or a little before the first index above `last`, and returns the steps done.
+    int64_t (*gather)(const GatherTile *tile, const GatherTuning *tuning);
     // positions[i] = positions[i] * scale + i * step
     void (*scale)(int64_t *positions, int64_t count, int64_t scale, int64_t step);
-    // Copies the items at in + offsets[i].
-    void (*items)(char *out, int64_t out_stride, const char *in, const int64_t *offsets,
-                  int64_t count, int64_t width, GatherTuning tuning);
 } GatherLoops;
 
 DECLARE_LOOPS(GatherLoops, gather_loops);
+
+// Packs the items that lie at in + offsets[i].
+INLINE void gather_offsets(char *out, const char *in, const int64_t *offsets, int64_t count,
+                           int64_t width, bool prefetch) {
+    Axis items = {count, {{width, 0, sizeof *offsets}}};
+    GatherTile tile = {out,   in, (const char *)offsets, {1},       items,
+                       width, 1,  sizeof *offsets,       UINT64_MAX};
+    LOOPS(gather_loops)->gather(&tile, &(GatherTuning){.prefetch = prefetch});
+}

@@ -60,29 +60,71 @@ static void swap(char *to, int64_t to_stride, const char *from, int64_t from_str
         WITH_SIZE(width, swap_strided, to, to_stride, from, from_stride, count);
 }
 
-typedef uint8_t Bytes __attribute__((vector_size(16)));
+// A vector is one or more parts of 16 bytes, and shuffles keep within the parts.
+#ifdef __AVX512F__
+typedef __m512i Vector;
+#define INTRINSIC(name) _mm512_##name
+#elif defined(__AVX2__)
+typedef __m256i Vector;
+#define INTRINSIC(name) _mm256_##name
+#else
+typedef uint8_t Vector __attribute__((vector_size(16)));
+#endif
+enum { PARTS = sizeof(Vector) / 16 };
+
+// Alternates the items of the low (h = 0) or high (h = 1) halves of two vectors' parts.
+#ifdef __AVX2__
+#define UNPACK(bits, a, b, h)                                                                      \
+    ((h) ? INTRINSIC(unpackhi_epi##bits)(a, b) : INTRINSIC(unpacklo_epi##bits)(a, b))
+#define INTERLEAVE(size, a, b, h)                                                                  \
+    ((size) == 8   ? UNPACK(64, a, b, h)                                                           \
+     : (size) == 4 ? UNPACK(32, a, b, h)                                                           \
+     : (size) == 2 ? UNPACK(16, a, b, h)                                                           \
+                   : UNPACK(8, a, b, h))
+#else
 typedef uint16_t Halves __attribute__((vector_size(16)));
 typedef uint32_t Words __attribute__((vector_size(16)));
 typedef uint64_t Doubles __attribute__((vector_size(16)));
-
-// Alternates the items of the low (half = 0) or high (half = 1) halves of two vectors.
 #define INTERLEAVE(size, a, b, h)                                                                  \
-    ((size) == 8   ? (Bytes)SHUFFLE(Doubles, (Doubles)(a), (Doubles)(b), (h), (h) + 2)             \
-     : (size) == 4 ? (Bytes)SHUFFLE(Words, (Words)(a), (Words)(b), PAIRS_2(2 * (h), 4))            \
-     : (size) == 2 ? (Bytes)SHUFFLE(Halves, (Halves)(a), (Halves)(b), PAIRS_4(4 * (h), 8))         \
-                   : SHUFFLE(Bytes, a, b, PAIRS_4(8 * (h), 16), PAIRS_4(8 * (h) + 4, 16)))
+    ((size) == 8   ? (Vector)SHUFFLE(Doubles, (Doubles)(a), (Doubles)(b), (h), (h) + 2)            \
+     : (size) == 4 ? (Vector)SHUFFLE(Words, (Words)(a), (Words)(b), PAIRS_2(2 * (h), 4))           \
+     : (size) == 2 ? (Vector)SHUFFLE(Halves, (Halves)(a), (Halves)(b), PAIRS_4(4 * (h), 8))        \
+                   : SHUFFLE(Vector, a, b, PAIRS_4(8 * (h), 16), PAIRS_4(8 * (h) + 4, 16)))
 #define PAIRS_2(first, lanes) (first), (first) + (lanes), (first) + 1, (first) + 1 + (lanes)
 #define PAIRS_4(first, lanes) PAIRS_2(first, lanes), PAIRS_2((first) + 2, lanes)
+#endif
 
-// A square of 16 bytes a side: log2(side) perfect shuffles transpose it.
-INLINE void transpose_square(int64_t size, char *to, int64_t to_pitch, const char *from,
-                             int64_t from_pitch) {
+// Loads the first part, or all of them from places `apart` bytes apart.
+INLINE Vector load_parts(int parts, const char *from, int64_t apart) {
+#ifdef __AVX512F__
+    Vector vector = _mm512_castsi128_si512(_mm_loadu_si128((const __m128i *)from));
+    if (parts == 1)
+        return vector;
+    vector = _mm512_inserti32x4(vector, _mm_loadu_si128((const __m128i *)(from + apart)), 1);
+    vector = _mm512_inserti32x4(vector, _mm_loadu_si128((const __m128i *)(from + 2 * apart)), 2);
+    return _mm512_inserti32x4(vector, _mm_loadu_si128((const __m128i *)(from + 3 * apart)), 3);
+#elif defined(__AVX2__)
+    Vector vector = _mm256_castsi128_si256(_mm_loadu_si128((const __m128i *)from));
+    if (parts == 1)
+        return vector;
+    return _mm256_inserti128_si256(vector, _mm_loadu_si128((const __m128i *)(from + apart)), 1);
+#else
+    Vector vector;
+    memcpy(&vector, from, sizeof vector);
+    return vector;
+#endif
+}
+
+// Each part holds a square of 16 bytes a side, which log2(side) perfect shuffles transpose.
+// Only the first `count` lines of the input, and `lines` of the output, exist.
+INLINE void transpose_square(int64_t size, int parts, char *to, int64_t to_pitch, const char *from,
+                             int64_t from_pitch, int64_t lines, int64_t count) {
     const int side = 16 / (int)size;
-    Bytes rows[16];
-    Bytes next[16];
+    Vector rows[16];
+    Vector next[16];
 #pragma GCC unroll 16
     for (int r = 0; r < side; r++)
-        memcpy(&rows[r], from + r * from_pitch, 16);
+        rows[r] = load_parts(parts, from + (r < count ? r * from_pitch : 0), side * from_pitch);
 #pragma GCC unroll 4
     for (int round = 1; round < side; round *= 2) {
 #pragma GCC unroll 8
@@ -95,22 +137,69 @@ INLINE void transpose_square(int64_t size, char *to, int64_t to_pitch, const cha
             rows[r] = next[r];
     }
 #pragma GCC unroll 16
-    for (int r = 0; r < side; r++)
-        memcpy(to + r * to_pitch, &rows[r], 16);
+    for (int r = 0; r < side; r++) {
+        Vector row = rows[r];
+        if (r < lines)
+            memcpy(to + r * to_pitch, &row, 16 * (size_t)parts);
+    }
 }
 
-// A last partial square overlaps the one before.
-INLINE void transpose_squares(int64_t size, char *to, int64_t to_pitch, const char *from,
+// Follows a few lines of the input, and writes a cache line of each line of the output. A last
+// partial square overlaps the one before.
+INLINE void transpose_squares(int64_t size, int parts, char *to, int64_t to_pitch, const char *from,
                               int64_t from_pitch, int64_t lines, int64_t count) {
     const int64_t side = 16 / size;
-    for (int64_t band = 0; band < lines; band += side) {
-        int64_t line = least(band, lines - side);
-        for (int64_t next = 0; next < count; next += side) {
-            int64_t i = least(next, count - side);
-            transpose_square(size, to + line * to_pitch + i * size, to_pitch,
-                             from + i * from_pitch + line * size, from_pitch);
+    const int64_t span = side * parts;
+    const int64_t band = CACHE_LINE / size;
+    for (int64_t first = 0; first < count; first += band)
+        for (int64_t next_line = 0; next_line < lines; next_line += side) {
+            int64_t line = least(next_line, lines - side);
+#pragma GCC unroll 1
+            for (int64_t next = first; next < least(first + band, count); next += span) {
+                int64_t i = least(next, count - span);
+                transpose_square(size, parts, to + line * to_pitch + i * size, to_pitch,
+                                 from + i * from_pitch + line * size, from_pitch, side, side);
+            }
         }
+}
+
+// Structures of under 16 bytes are read with their neighbours, which are then left out. Returns
+// how many it has done: the last ones have too few neighbours.
+INLINE int64_t split_narrow(int64_t size, char *to, int64_t to_pitch, const char *from,
+                            int64_t from_pitch, int64_t lines, int64_t count) {
+    const int64_t span = (int64_t)sizeof(Vector) / size;
+    int64_t end = count - ceil_div(16, from_pitch);
+    if (end < span)
+        return 0;
+    for (int64_t next = 0; next < end; next += span) {
+        int64_t i = least(next, end - span);
+        transpose_square(size, PARTS, to + i * size, to_pitch, from + i * from_pitch, from_pitch,
+                         lines, 16 / size);
     }
+    return end;
+}
+
+// The other way: each structure is written with a tail, which the next ones overwrite.
+INLINE int64_t join_narrow(int64_t size, char *to, const char *from, int64_t from_pitch,
+                           int64_t lines, int64_t count) {
+    const int64_t side = 16 / size;
+    int64_t line = 0;
+    for (int64_t end = lines - side / count; line + side <= end; line += side)
+        transpose_square(size, 1, to + line * count * size, count * size, from + line * size,
+                         from_pitch, side, count);
+    return line;
+}
+
+// Returns how many of the longer side it has done.
+INLINE int64_t transpose_narrow(int64_t size, char *to, int64_t to_pitch, const char *from,
+                                int64_t from_pitch, int64_t lines, int64_t count) {
+    if (size > 4)
+        return 0;
+    if (lines <= count && from_pitch > 0 && from_pitch <= KIB)
+        return split_narrow(size, to, to_pitch, from, from_pitch, lines, count);
+    if (lines > count && to_pitch == count * size)
+        return join_narrow(size, to, from, from_pitch, lines, count);
+    return 0;
 }
 
 INLINE void split_fields(int64_t size, int fields, char *restrict to, int64_t to_pitch,
@@ -150,16 +239,25 @@ static void transpose(char *to, int64_t to_pitch, const char *from, int64_t from
     bool numbers = width <= 8 && is_power_of_two(width);
     int64_t fields = least(lines, count);
     bool structures = (lines <= count ? from_pitch : to_pitch) == fields * width;
-    if (numbers && fields >= 2 && fields <= 4 && structures)
+    if (numbers && fields >= 2 && fields <= 4 && structures) {
         WITH_SIZE(width, transpose_fields, to, to_pitch, from, from_pitch, lines, count);
-    else if (numbers && fields * width >= 16)
-        WITH_SIZE(width, transpose_squares, to, to_pitch, from, from_pitch, lines, count);
-    else if (lines <= count)
-        for (int64_t line = 0; line < lines; line++)
-            copy(to + line * to_pitch, width, from + line * width, from_pitch, count, width);
-    else
-        for (int64_t i = 0; i < count; i++)
-            copy(to + i * width, to_pitch, from + i * from_pitch, width, lines, width);
+    } else if (numbers && fields * width >= 16) {
+        if (PARTS > 1 && count * width >= (int64_t)sizeof(Vector))
+            WITH_SIZE(width, transpose_squares, PARTS, to, to_pitch, from, from_pitch, lines,
+                      count);
+        else
+            WITH_SIZE(width, transpose_squares, 1, to, to_pitch, from, from_pitch, lines, count);
+    } else {
+        int64_t done = numbers && fields > 1 ? WITH_SIZE(width, transpose_narrow, to, to_pitch,
+                                                         from, from_pitch, lines, count)
+                                             : 0;
+        for (int64_t line = 0; lines <= count && line < lines; line++)
+            copy(to + line * to_pitch + done * width, width,
+                 from + line * width + done * from_pitch, from_pitch, count - done, width);
+        for (int64_t i = 0; lines > count && i < count; i++)
+            copy(to + i * width + done * to_pitch, to_pitch, from + i * from_pitch + done * width,
+                 width, lines - done, width);
+    }
 }
 
 const MoveLoops THIS_ISA(move_loops) = {copy, swap, transpose};

@@ -2,21 +2,13 @@
 
 #include "cpu/loops/vector.h"
 
-#ifdef __AVX512F__
-enum { BYTES = 64 };
-#elif defined(__AVX2__)
-enum { BYTES = 32 };
-#else
-enum { BYTES = 16 };
-#endif
-
 // Enough separate sums to hide the latency of an addition, and to share the cost of a tap.
 enum { SUMS = 8 };
 
 // Values of either size travel as Doubles.
-typedef double ANY_ADDRESS Doubles __attribute__((vector_size(BYTES)));
-typedef float ANY_ADDRESS Singles __attribute__((vector_size(BYTES)));
-typedef float ANY_ADDRESS Narrowed __attribute__((vector_size(BYTES / 2)));
+typedef double ANY_ADDRESS Doubles __attribute__((vector_size(VECTOR_BYTES)));
+typedef float ANY_ADDRESS Singles __attribute__((vector_size(VECTOR_BYTES)));
+typedef float ANY_ADDRESS Narrowed __attribute__((vector_size(VECTOR_BYTES / 2)));
 
 INLINE void load_line(DType to, DType from, char *restrict out, const char *restrict in,
                       int64_t count) {
@@ -175,7 +167,7 @@ INLINE bool weigh_layers(int size, int vectors, const Sums *job, const Taps *tap
     int64_t ahead = line * job->ahead.pitch + i * job->ahead_size;
     bool nans = false;
     for (int64_t layer = 0; layer < job->layers; layer += together) {
-        for (int64_t at = 0; at < vectors * BYTES / size * job->ahead_size; at += CACHE_LINE)
+        for (int64_t at = 0; at < vectors * VECTOR_BYTES / size * job->ahead_size; at += CACHE_LINE)
             for (int k = 0; k < together; k++)
                 prefetch_far(job->ahead.data, ahead + k * job->ahead.step + at);
         nans |= together == 2 ? weigh_two_layers(job, taps, windows, out)
@@ -205,7 +197,7 @@ static void make_nans_canonical(const Sums *job, int64_t line) {
 INLINE void weigh_lines(int size, int vectors, const Sums *given, const Taps *given_taps) {
     const Sums job = *given;
     const Taps taps = *given_taps;
-    const int64_t lanes = BYTES / size;
+    const int64_t lanes = VECTOR_BYTES / size;
     const int64_t chunk = vectors * lanes;
     for (int64_t line = 0; line < job.lines; line++) {
         bool nans = false;

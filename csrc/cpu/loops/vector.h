@@ -53,6 +53,11 @@
 // Copies `width` bytes in words, the last overlapping the one before. `word` is at most `width`,
 // and more than half of it unless it is a cache line.
 INLINE void copy_item(int64_t word, int64_t width, char *to, const char *from) {
+    enum { LONG_ITEM = 2048 }; // the C library aligns its stores, which is worth a call
+    if (word == CACHE_LINE && width >= LONG_ITEM) {
+        memcpy(to, from, (size_t)width);
+        return;
+    }
     if (word == CACHE_LINE)
         for (int64_t at = 0; at + word < width; at += word)
             memcpy(to + at, from + at, CACHE_LINE);
@@ -67,8 +72,10 @@ INLINE uint64_t in_native_order(bool swapped, int64_t size, uint64_t bits) {
 
 // Volatile, so that the index that is checked is the one that is used.
 INLINE uint64_t load_once(int64_t index_size, const char *indices, int64_t i) {
-    return index_size == 4 ? ((const volatile Stored32 *)indices)[i]
-                           : ((const volatile Stored64 *)indices)[i];
+    return index_size == 8   ? ((const volatile Stored64 *)indices)[i]
+           : index_size == 4 ? ((const volatile Stored32 *)indices)[i]
+           : index_size == 2 ? ((const volatile Stored16 *)indices)[i]
+                             : ((const volatile Stored8 *)indices)[i];
 }
 
 // Prefetching cannot fault, so the address need not be inside any array.
