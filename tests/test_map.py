@@ -87,6 +87,16 @@ def test_zeros_are_ordered_and_nans_alike(backend, dtype, count):
         assert_same_bits(getattr(backend, name)(a, b), expected)
 
 
+@pytest.mark.parametrize("dtype", [dtype for dtype in FLOATS if dtype.itemsize == 2], ids=str)
+def test_extremes_of_every_half(backend, rng, dtype):
+    a = np.arange(2**16, dtype="u2").view(dtype)
+    b = rng.permutation(a)
+    for name in ("minimum", "maximum"):
+        with np.errstate(invalid="ignore"):
+            expected = getattr(np, name)(a.astype("f4"), b.astype("f4")).astype(dtype)
+        assert_same(getattr(backend, name)(a, b), expected)
+
+
 @pytest.mark.parametrize("offset", [0, 1, 4])
 def test_results_too_large_for_the_cache(rng, offset):
     a = rng.random((1100, 4099), "f4")

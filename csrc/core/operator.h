@@ -85,6 +85,22 @@ INLINE float combine_floats(Operator op, float a, float b) {
     return a != a || b != b ? NAN : as_float(chosen);
 }
 
+// Turns a 16-bit float into a signed integer of the same rank, and back.
+INLINE int16_t flip_if_negative(int16_t bits) { return (int16_t)(bits ^ (bits >> 15 & INT16_MAX)); }
+INLINE int16_t greater_short(int16_t a, int16_t b) { return (int16_t)(a > b ? a : b); }
+INLINE int16_t lesser_short(int16_t a, int16_t b) { return (int16_t)(a < b ? a : b); }
+
+// What combine_floats would give, without converting.
+INLINE uint16_t extreme_of_halves(Operator op, DType dtype, int16_t a, int16_t b) {
+    int16_t x = flip_if_negative(a);
+    int16_t y = flip_if_negative(b);
+    int16_t chosen =
+        flip_if_negative((int16_t)(op == OP_MIN ? lesser_short(x, y) : greater_short(x, y)));
+    int16_t farthest = greater_short((int16_t)(a & INT16_MAX), (int16_t)(b & INT16_MAX));
+    return farthest > (int16_t)from_float(dtype, INFINITY) ? (uint16_t)from_float(dtype, NAN)
+                                                           : (uint16_t)chosen;
+}
+
 // `a op b` in one real dtype, for operators up to OP_XOR. Integers wrap and NaN propagates.
 INLINE uint64_t combine(Operator op, DType dtype, uint64_t a, uint64_t b) {
     if (op == OP_SET)
@@ -95,6 +111,8 @@ INLINE uint64_t combine(Operator op, DType dtype, uint64_t a, uint64_t b) {
         return combine_doubles(op, as_double(a), as_double(b));
     if (dtype == FLOAT32 && is_extreme(op)) // canonical already
         return float_bits(combine_floats(op, to_float(dtype, a), to_float(dtype, b)));
+    if (is_float(dtype) && is_extreme(op))
+        return extreme_of_halves(op, dtype, (int16_t)a, (int16_t)b);
     if (is_float(dtype))
         return from_float(dtype, combine_floats(op, to_float(dtype, a), to_float(dtype, b)));
     return combine_integers(op, dtype, a, b);

@@ -20,10 +20,24 @@ typedef struct {
 
 // Remembers what it holds, since a broadcast input is the same for many tiles.
 typedef struct {
-    alignas(CACHE_LINE) char bytes[BUFFER_BYTES];
+    alignas(CACHE_LINE) char bytes[BUFFER_BYTES + SHORT_LINE_BYTES];
     const char *source;
     int64_t sizes[TILE_RANK];
 } Buffer;
+
+// Stages a column that is stretched across short lines, unless the array is anything else.
+static bool stage_column(const MapPlan *plan, const Axis *axes, int array, const char *data,
+                         char *buffer) {
+    int64_t size = dtype_size(plan->dtype);
+    Axis lines = {axes[LINES].size, {{axes[ITEMS].size * size, axes[LINES].stride.of[array]}}};
+    if (axes[ITEMS].stride.of[array] || lines.stride.of[OUT] > SHORT_LINE_BYTES ||
+        !same_format(plan->formats[array], native(plan->dtype)))
+        return false;
+    for (int64_t slab = 0; slab < axes[SLABS].size; slab++)
+        LOOPS(map_loops)->repeat(buffer + slab * lines.size * lines.stride.of[OUT],
+                                 data + slab * axes[SLABS].stride.of[array], lines, size);
+    return true;
+}
 
 static void stage_input(const Job *job, Tile *tile, int array, const char *data, Buffer *buffer) {
     bool held = buffer->source == data;
@@ -33,7 +47,7 @@ static void stage_input(const Job *job, Tile *tile, int array, const char *data,
     }
     buffer->source = data;
     const MapPlan *plan = job->plan;
-    if (held)
+    if (held || (job->flat && stage_column(plan, tile->axes, array, data, buffer->bytes)))
         tile_pack(tile, array, dtype_size(plan->dtype), !job->flat);
     else
         tile_stage(tile, array, data, plan->formats[array], buffer->bytes, plan->dtype, !job->flat);
@@ -136,7 +150,9 @@ static void cut_tiles(Job *job) {
             wanted[d] = size <= 4 ? 2 * CROSSING : CROSSING;
         axes[d] = axis >= 0 ? loop_remove(outer, axis) : (Axis){.size = 1};
     }
-    job->flat = axes[LINES].size > 1 && axes[ITEMS].size * size < (repeats_a_row(plan) ? 512 : 32);
+    const int64_t fewest_flattened_lines = 16;
+    job->flat = plan->loop.count >= fewest_flattened_lines * axes[ITEMS].size &&
+                axes[ITEMS].size * size < (repeats_a_row(plan) ? 512 : SHORT_LINE_BYTES);
     // Only a tile that crosses can have gaps where the whole array has none.
     const int64_t sizes[TILE_RANK] = {axes[SLABS].size, axes[LINES].size, axes[ITEMS].size};
     bool buffered = crossing != NOWHERE;

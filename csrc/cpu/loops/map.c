@@ -56,7 +56,7 @@ INLINE Chunk map_chunk(Operator op, DType dtype, Source a, Source b, int64_t at,
     Chunk x = load_chunk(dtype_size(dtype), a.data + (at & a.mask), bytes);
     Chunk y = load_chunk(dtype_size(dtype), b.data + (at & b.mask), bytes);
 #ifdef __F16C__
-    if (dtype == FLOAT16)
+    if (dtype == FLOAT16 && !is_extreme(op))
         return combine_halves(op, x, y);
 #endif
     return combine_chunks(op, dtype, x, y);
@@ -129,4 +129,17 @@ static void map(Operator op, DType dtype, const MapLines *lines) {
         finish_streaming();
 }
 
-const MapLoops THIS_ISA(map_loops) = {map};
+INLINE void repeat_all(int64_t size, char *out, const char *in, Axis lines) {
+    for (int64_t line = 0; line < lines.size; line++) {
+        Chunk copies = chunk_of(size, load_bits(size, in + line * lines.stride.of[IN], 0));
+        for (int64_t at = 0; at < SHORT_LINE_BYTES; at += VECTOR_BYTES)
+            memcpy(out + line * lines.stride.of[OUT] + at, &copies,
+                   (size_t)least(VECTOR_BYTES, SHORT_LINE_BYTES));
+    }
+}
+
+static void repeat(char *out, const char *in, Axis lines, int64_t size) {
+    WITH_SIZE(size, repeat_all, out, in, lines);
+}
+
+const MapLoops THIS_ISA(map_loops) = {map, repeat};

@@ -5,6 +5,8 @@
 #include "core/operator.h"
 #include "cpu/isa.h"
 
+enum { SHORT_LINE_BYTES = 32 };
+
 // Along `items` the output is contiguous, and each input is contiguous or stays put. The output
 // may be one of the inputs.
 typedef struct {
@@ -15,6 +17,9 @@ typedef struct {
 
 typedef struct {
     void (*map)(Operator op, DType dtype, const MapLines *lines);
+    // Fills short lines in rising order, each with copies of one element. Every line is written
+    // as SHORT_LINE_BYTES, so the last needs room to spare.
+    void (*repeat)(char *out, const char *in, Axis lines, int64_t size);
 } MapLoops;
 
 DECLARE_LOOPS(MapLoops, map_loops);
