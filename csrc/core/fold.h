@@ -100,12 +100,12 @@ INLINE bool key_beats(Fold f, uint64_t key, uint64_t best) {
     return integer_below(signed_of_size(dtype_size(f.dtype)), best, key);
 }
 
-// The same bits as a - b. Some CPUs multiply-add on units that would otherwise stand idle.
-INLINE double difference(double a, double b) {
+// The same bits as a + b. Some CPUs multiply-add on units that would otherwise stand idle.
+INLINE double plus(double a, double b) {
 #ifdef __FMA__
-    return fma(b, -1, a);
+    return fma(b, 1, a);
 #else
-    return a - b;
+    return a + b;
 #endif
 }
 
@@ -113,7 +113,7 @@ INLINE double difference(double a, double b) {
 INLINE Partial add_compensated(Partial p, double x) {
     double total = p.total + x;
     double taken = total - p.total;
-    p.error += difference(p.total, difference(total, taken)) + difference(x, taken);
+    p.error += plus(p.total, -plus(total, -taken)) + plus(x, -taken);
     p.total = total;
     return p;
 }
@@ -168,7 +168,7 @@ INLINE Partial fold_join(Fold f, Partial a, Partial b) {
     case FOLD_MOMENTS:
         return join_moments(f, a, b);
     default:
-        a.total = f.kind == FOLD_PRODUCT ? a.total * b.total : a.total + b.total;
+        a.total = f.kind == FOLD_PRODUCT ? a.total * b.total : plus(a.total, b.total);
         a.weight += b.weight;
         return a;
     }
@@ -228,12 +228,13 @@ INLINE Partial fold_add(Fold f, Partial p, const Step *step, int n) {
     }
     // In pairs, so that no addition waits for three others.
     if (f.kind == FOLD_SUM && n == FOLD_STEP) {
-        Partial pairs[2] = {fold_start(f), fold_start(f)};
+        Partial one[FOLD_STEP];
         UNROLLED
         for (int k = 0; k < FOLD_STEP; k++)
-            pairs[k / 2] = add_double(f, pairs[k / 2], to_double(f.dtype, step->bits[k]),
-                                      as_double(step->weights[k]));
-        return fold_join(f, p, fold_join(f, pairs[0], pairs[1]));
+            one[k] = add_double(f, fold_start(f), to_double(f.dtype, step->bits[k]),
+                                as_double(step->weights[k]));
+        return fold_join(f, p,
+                         fold_join(f, fold_join(f, one[0], one[1]), fold_join(f, one[2], one[3])));
     }
     // Small integers meet in a narrow type first, which holds more lanes.
     bool small = f.kind == FOLD_INTEGER_SUM && !f.weighted && f.dtype <= UINT16;

@@ -174,8 +174,13 @@ static Status create_output(Request *request, const ElementType *type, const Sha
     TRY(request_place(request));
     const Operand *like = request->like;
     *operand = &request->operands[request->count++];
-    TRY(result_create(*operand, like, like->ordinal == CPU ? &request->host : &request->device,
-                      type, shape, request->layout));
+    DType dtype = type->format.dtype;
+    if (shape->ndim == 0 && like->kind <= KIND_NUMPY && !request->keeps_zero_dimensions &&
+        !type->descr && is_real(dtype) && type->format.size >= 4)
+        TRY(result_create_scalar(*operand, dtype));
+    else
+        TRY(result_create(*operand, like, like->ordinal == CPU ? &request->host : &request->device,
+                          type, shape, request->layout));
     add_output(request, *operand, NULL);
     return OK;
 }

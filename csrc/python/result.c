@@ -1,6 +1,7 @@
 #include "python/result.h"
 
 #include <inttypes.h>
+#include <numpy/arrayscalars.h>
 
 #include "cpu/memory.h"
 #include "python/device_array.h"
@@ -76,6 +77,24 @@ static Status create_numpy(Operand *result, const ElementType *type, const Shape
     NEED(ours);
     Py_DECREF(ours);
     return status;
+}
+
+Status result_create_scalar(Operand *result, DType dtype) {
+    result->kind = KIND_NUMPY;
+    result->ordinal = CPU;
+    result->stream = NULL;
+    result->owner = NULL;
+    result->type = element_type(dtype);
+    PyArray_Descr *descr = type_to_descr(&result->type);
+    NEED(descr);
+    result->owner = descr->typeobj->tp_alloc(descr->typeobj, 0);
+    Py_DECREF(descr);
+    NEED(result->owner);
+    // All of NumPy's scalars of 4 and 8 bytes keep their value in the same place.
+    result->view.data = (char *)&PyArrayScalar_VAL(result->owner, Double);
+    result->view.format = result->type.format;
+    result->view.shape.ndim = 0;
+    return OK;
 }
 
 static void note_allocation_failure(void *context, const char *kind, const char *message) {
@@ -161,7 +180,9 @@ Status result_create(Operand *result, const Operand *like, Call *call, const Ele
 
 PyObject *result_object(const Operand *result, const Operand *like) {
     if (result->kind == KIND_NUMPY)
-        return PyArray_Return((PyArrayObject *)Py_NewRef(result->owner));
+        return PyArray_CheckExact(result->owner)
+                   ? PyArray_Return((PyArrayObject *)Py_NewRef(result->owner))
+                   : Py_NewRef(result->owner);
     if (result->kind != KIND_DEVICE_ARRAY)
         return Py_NewRef(result->object);
     if (like->kind == KIND_DEVICE_ARRAY)
