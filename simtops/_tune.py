@@ -30,6 +30,9 @@ MOST_WAVES = 32
 TEACHING_KERNELS = ("naive", "strided", "chunked")
 FINALISTS = 2
 LEAST_GAIN = 0.03
+# Each with the share of the time by which it ends. A machine's state can hold for many seconds,
+# as when a virtual machine's cores move apart, so a winner must win again later.
+PASSES = (("tuning", 0.7), ("confirming", 0.85), ("confirming again", 1.0))
 # Of the cores' time. When other programs take more, one block beats any launch that needs two.
 MOST_WAITING = 0.05
 
@@ -92,6 +95,18 @@ def candidates(kernel: Kernel) -> list[Launch]:
     return list(dict.fromkeys([shipped.launch, *map(kernel.resolve, grid)]))
 
 
+def duel(kernel: Kernel, challengers: list[Launch], seconds: float) -> Finding:
+    shipped = kernel.table_choice
+    samples = take_turns(kernel, [shipped.launch, *challengers], seconds)
+    holder, *others = (Timing.of(launch, times) for launch, times in samples.items())
+    best = min(others, key=lambda timing: timing.median_us)
+    if not beats(best, holder):
+        return Finding(shipped)
+    check_results(kernel, [shipped.launch, best.launch], identical)
+    evidence = f"{best.median_us:.2f} us against {holder.median_us:.2f} at {shipped.bytes:,} bytes"
+    return Finding(shipped, best.launch, evidence)
+
+
 def search(kernel: Kernel, seconds: float) -> Finding:
     shipped = kernel.table_choice
     launches = candidates(kernel)
@@ -100,22 +115,15 @@ def search(kernel: Kernel, seconds: float) -> Finding:
     heat = take_turns(kernel, launches, 0.6 * seconds)
     ranked = sorted(launches, key=lambda launch: median(heat[launch]))
     finalists = ranked[: min(FINALISTS, ranked.index(shipped.launch))]
-    if not finalists:
-        return Finding(shipped)
     # The least of many noisy times flatters its launch, so the verdict rests on fresh samples.
-    final = take_turns(kernel, [shipped.launch, *finalists], 0.4 * seconds)
-    holder, *challengers = (Timing.of(launch, samples) for launch, samples in final.items())
-    best = min(challengers, key=lambda timing: timing.median_us)
-    if not beats(best, holder):
-        return Finding(shipped)
-    check_results(kernel, [shipped.launch, best.launch], identical)
-    evidence = f"{best.median_us:.2f} us against {holder.median_us:.2f} at {shipped.bytes:,} bytes"
-    return Finding(shipped, best.launch, evidence)
+    return duel(kernel, finalists, 0.4 * seconds) if finalists else Finding(shipped)
 
 
-def search_undisturbed(kernel: Kernel, seconds: float) -> Finding:
+def judge(kernel: Kernel, earlier: Finding | None, seconds: float) -> Finding:
+    """Searches every launch, or else tries an earlier winner again."""
     start, waited = perf_counter(), seconds_waited()
-    finding = search(kernel, seconds)
+    winner = earlier.winner if earlier else None
+    finding = duel(kernel, [winner], seconds) if winner else search(kernel, seconds)
     allowed = MOST_WAITING * kernel.device.cores * (perf_counter() - start)
     if kernel.device.id == "cpu" and seconds_waited() - waited > allowed:
         return Finding(finding.shipped, disturbed=True)
@@ -148,15 +156,17 @@ def measure(
 ) -> list[Finding]:
     from tqdm import tqdm  # Slow to import, and wanted nowhere else.
 
-    deadline = perf_counter() + seconds
-    findings = []
-    with tqdm(cases, "tuning", unit="case", leave=False, disable=not progress) as bar:
-        for done, (name, size) in enumerate(bar):
-            bar.set_postfix_str(f"{name}, {size:,} elements", refresh=False)
-            kernel = Kernel(workload(name, size, device))
-            share = (deadline - perf_counter()) / (len(cases) - done)
-            findings.append(search_undisturbed(kernel, share))
-    return findings
+    start, due = perf_counter(), cases
+    findings: dict[tuple[str, int], Finding] = {}
+    for title, end in PASSES:
+        with tqdm(due, title, unit="case", leave=False, disable=not progress) as bar:
+            for done, (name, size) in enumerate(bar):
+                bar.set_postfix_str(f"{name}, {size:,} elements", refresh=False)
+                kernel = Kernel(workload(name, size, device))
+                share = (start + end * seconds - perf_counter()) / (len(due) - done)
+                findings[name, size] = judge(kernel, findings.get((name, size)), share)
+        due = [case for case in due if findings[case].winner]
+    return list(findings.values())
 
 
 def tune(

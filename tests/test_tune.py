@@ -81,6 +81,19 @@ def test_tuning_again_starts_from_the_shipped_table(table, clock, gain):
     assert table.read() == {}
 
 
+def test_a_gain_that_does_not_last_gets_no_row(table, clock, gain, monkeypatch):
+    search = _tune.search
+
+    def search_and_drift(kernel, seconds):
+        finding = search(kernel, seconds)
+        assert finding.winner == gain
+        clock.clear()
+        return finding
+
+    monkeypatch.setattr(_tune, "search", search_and_drift)
+    assert tune(sizes=1000).rows == ()
+
+
 def test_a_busy_machine_changes_no_row(table, clock, gain, monkeypatch):
     tune()
     before = table.read()
