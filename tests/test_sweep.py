@@ -76,7 +76,7 @@ def test_a_scatter_reports_the_blocks_that_it_can_use():
     simtops.set_num_threads(2)
     for columns, most in ((1, 1), (16, 2)):
         target, values = np.zeros((500, columns), "f4"), np.ones((3000, columns), "f4")
-        result = sweep(simtops.scatter, target, IDX, values, device="cpu")
+        result = sweep(simtops.scatter, target, IDX, values, op="max", device="cpu")
         assert max(launch.blocks for launch in launches_of(result)) == most
 
 

@@ -55,6 +55,10 @@ INLINE uint64_t reversal(DType dtype) {
     return is_float(dtype) ? sign_bit(dtype) : low_bits(dtype, UINT64_MAX);
 }
 
+INLINE uint64_t key_of(Fold f, uint64_t bits) {
+    return low_bits(f.dtype, (f.dtype == BOOL ? (uint8_t)bits != 0 : bits) ^ f.flip);
+}
+
 // Where NaNs are skipped, a key of NaN stands for no element yet.
 INLINE uint64_t lowest_key(Fold f) {
     return is_float(f.dtype) ? from_double(f.dtype, f.skipna ? NAN : -INFINITY) : sign_bit(f.dtype);
@@ -175,7 +179,7 @@ INLINE Partial fold_join(Fold f, Partial a, Partial b) {
 }
 
 INLINE Partial add_integer(Fold f, Partial p, uint64_t bits, uint64_t weight, int64_t place) {
-    uint64_t key = low_bits(f.dtype, bits ^ f.flip);
+    uint64_t key = key_of(f, bits);
     if (f.kind == FOLD_POSITION) {
         bool wins = (int)key_beats(f, key, p.value) | (int)(!f.skipna && p.other == UINT64_MAX);
         p.value = wins ? key : p.value;

@@ -2,7 +2,8 @@
 // the segments, and the pieces join afterwards.
 #include "cpu/folder.h"
 
-// Lines that share their ids are transposed this many at a time, so that an id moves whole vectors.
+// Lines are folded this many at a time if they share their ids, which then move whole vectors, or
+// if they lie side by side in memory.
 enum { BAND = 32, BAND_PARTIALS = 32768, DROPPED_SLOTS = 8 };
 
 typedef struct {
@@ -16,14 +17,21 @@ typedef struct {
     BadIndex bad;
 } Bins;
 
-static int64_t lines_in(const Bins *job, int64_t band) {
-    return least(job->band, job->folder.plan->kept.count - band * job->band);
+// The kept steps of a band, which stays inside one line of them.
+static Results band_results(const Bins *job, int64_t band) {
+    if (job->band == 1)
+        return (Results){.column = band, .columns = 1};
+    int64_t line = innermost(&job->folder.plan->kept)->size;
+    int64_t bands = ceil_div(line, BAND);
+    int64_t within = band % bands * BAND;
+    return (Results){.column = band / bands * line + within, .columns = least(BAND, line - within)};
 }
 
 // Dropped entries go to spare partials.
-static bool read_slots(Bins *job, int64_t *slots, Offsets at, int64_t first, int64_t count) {
+static bool read_slots(Bins *job, int64_t *slots, const Loop *loop, Offsets at, int64_t first,
+                       int64_t count) {
     const FoldPlan *plan = job->folder.plan;
-    Flat ids = flat_of(&plan->entries, AUX, plan->indices.data + at.of[AUX], plan->indices.format);
+    Flat ids = flat_of(loop, AUX, plan->indices.data + at.of[AUX], plan->indices.format);
     if (!flat_positions(slots, ids, first, count, plan->rule, &job->bad))
         return false;
     for (int64_t i = 0; plan->rule.mode == MODE_SKIP && i < count; i++)
@@ -36,7 +44,7 @@ static void fold_band(const Folder *folder, Partials all, Entries *entries, int6
     const FoldPlan *plan = folder->plan;
     int64_t offsets[STAGE];
     folder_stage(folder, buffer,
-                 (Tile){run_at(in, plan->kept.axes[0].stride.of[IN], plan->in_format),
+                 (Tile){run_at(in, innermost(&plan->kept)->stride.of[IN], plan->in_format),
                         plan->entries.axes[0].stride.of[IN], entries->count, entries->columns});
     for (int64_t i = 0; i < entries->count; i++) {
         offsets[i] = i * entries->columns * folder->size;
@@ -47,19 +55,44 @@ static void fold_band(const Folder *folder, Partials all, Entries *entries, int6
     folder_rows(folder, all, entries, 0, buffer);
 }
 
+// A band in which each line has ids of its own. Only scatters have these, so there are no weights.
+static void fold_side_by_side(Bins *job, Partials all, Offsets at, int64_t lines, int64_t begin,
+                              int64_t end, char *buffer) {
+    const FoldPlan *plan = job->folder.plan;
+    Loop both = {2,
+                 plan->entries.count * lines,
+                 {plan->entries.axes[0], {lines, innermost(&plan->kept)->stride}}};
+    int64_t slots[STAGE];
+    for (int64_t first = begin, at_once = STAGE / lines; first < end; first += at_once) {
+        int64_t count = least(at_once, end - first) * lines;
+        if (!read_slots(job, slots, &both, at, first * lines, count))
+            return;
+        for (int64_t *row = slots; row < slots + count; row += lines)
+            for (int64_t c = 0; c < lines; c++)
+                row[c] = row[c] * lines + c;
+        const char *in = folder_read(&job->folder, buffer, &both, at.of[IN], first * lines, count);
+        folder_items(&job->folder, all, &(Entries){in, count, 1, NULL, slots});
+    }
+}
+
 static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, char *buffer) {
     const Folder *folder = &job->folder;
     const FoldPlan *plan = folder->plan;
-    Offsets at = locate(&plan->kept, band * job->band);
+    Results lines = band_results(job, band);
+    Offsets at = locate(&plan->kept, lines.column);
     int64_t slots[STAGE];
     int64_t places[STAGE];
     uint64_t weights[STAGE];
     int64_t end = least((piece + 1) * job->span, plan->entries.count);
     int64_t at_once = job->band == 1 ? STAGE : 16 * KIB / BAND / folder->size;
-    folder_start(folder, all, job->pitch);
+    folder_start(folder, all, (job->size + DROPPED_SLOTS) * lines.columns);
+    if (job->band > 1 && innermost(&plan->kept)->stride.of[AUX]) {
+        fold_side_by_side(job, all, at, lines.columns, piece * job->span, end, buffer);
+        return;
+    }
     for (int64_t first = piece * job->span; first < end; first += at_once) {
         int64_t count = least(at_once, end - first);
-        if (!read_slots(job, slots, at, first, count))
+        if (!read_slots(job, slots, &plan->entries, at, first, count))
             return;
         for (int64_t i = 0; plan->fold.kind == FOLD_POSITION && i < count; i++)
             places[i] = first + i;
@@ -67,7 +100,7 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
         if (plan->fold.weighted)
             copy_run(packed_run(weights, weight_dtype(plan->fold)),
                      run_at(w.data + first * w.stride, w.stride, w.format), count);
-        Entries entries = {NULL, count, lines_in(job, band), NULL, slots, places, weights};
+        Entries entries = {NULL, count, lines.columns, NULL, slots, places, weights};
         if (job->band > 1) {
             fold_band(folder, all, &entries, slots,
                       plan->in + at.of[IN] + locate(&plan->entries, first).of[IN], buffer);
@@ -86,8 +119,9 @@ static int64_t batch_size(const Bins *job) { return SLOTS / job->band; }
 
 // Joins the pieces for one batch of segments. `owner` is the band or the worker that has them.
 static void deliver(const Bins *job, int64_t owner, int64_t band, int64_t first, char *buffer) {
-    Results r = {first, least(batch_size(job), job->size - first), band * job->band,
-                 lines_in(job, band)};
+    Results r = band_results(job, band);
+    r.segment = first;
+    r.segments = least(batch_size(job), job->size - first);
     Partials total = partials_from(piece_partials(job, owner, 0), first * r.columns);
     for (int64_t piece = 1; piece < job->pieces; piece++)
         folder_join(&job->folder, total,
@@ -126,14 +160,17 @@ static int64_t count_pieces(const Bins *job) {
 }
 
 static bool suits_bands(const FoldPlan *plan) {
-    return plan->kept.rank == 1 && plan->entries.rank == 1 && plan->kept.count >= BAND / 4 &&
-           !plan->kept.axes[0].stride.of[AUX] && plan->grouping.size * BAND <= BAND_PARTIALS;
+    const Axis *across = innermost(&plan->kept);
+    return plan->entries.rank == 1 && across->size >= BAND / 4 &&
+           plan->grouping.size * BAND <= BAND_PARTIALS &&
+           (!across->stride.of[AUX] || !entries_are_finest(plan));
 }
 
 Status cpu_bins(Call *call, const FoldPlan *plan) {
     Bins job = {.size = plan->grouping.size, .band = suits_bands(plan) ? BAND : 1};
     folder_open(&job.folder, plan);
-    job.bands = ceil_div(plan->kept.count, job.band);
+    int64_t line = innermost(&plan->kept)->size;
+    job.bands = plan->kept.count / line * ceil_div(line, job.band);
     job.pitch = round_up(job.size + DROPPED_SLOTS, 8) * job.band;
     job.pieces = count_pieces(&job);
     job.span = round_up(ceil_div(plan->entries.count, job.pieces), STAGE);

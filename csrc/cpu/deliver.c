@@ -24,10 +24,18 @@ static void put_tile(const FoldPlan *plan, Tile tile, Run from) {
         copy_tile(tile.run, tile.pitch, from, from_pitch, tile.lines, tile.count);
         return;
     }
-    for (int64_t line = 0; line < tile.lines; line++)
-        LOOPS(update_loops)
-            ->merge(plan->finish.op, tile.run.data + line * tile.pitch, tile.run.stride,
-                    tile.run.format, from.data + line * from_pitch, from.format.dtype, tile.count);
+    alignas(CACHE_LINE) uint64_t copy[SLOTS];
+    DType dtype = tile.run.format.dtype;
+    int64_t pitch = tile.count * tile.run.format.size;
+    bool packed = tile.lines == 1 && is_packed(tile.run, dtype);
+    Run target = packed ? tile.run : packed_run(copy, dtype);
+    if (!packed)
+        copy_tile(target, pitch, tile.run, tile.pitch, tile.lines, tile.count);
+    LOOPS(update_loops)
+        ->merge(plan->finish.op, target.data, dtype, from.data, from.format.dtype,
+                tile.lines * tile.count);
+    if (!packed)
+        copy_tile(tile.run, tile.pitch, target, pitch, tile.lines, tile.count);
 }
 
 static void put_flat(const FoldPlan *plan, Flat out, Results r, Run from) {

@@ -4,7 +4,7 @@
 
 static const FoldLoops *loops_for(Fold f) {
     bool keys = keeps_keys(f.kind);
-    bool by_size = keys ? !is_float(f.dtype) : f.dtype == UINT64;
+    bool by_size = keys ? is_integer(f.dtype) : f.dtype == UINT64;
     DType dtype = by_size ? signed_of_size(dtype_size(f.dtype)) : f.dtype;
     const FoldLoops *const *list = keys ? *LOOPS(key_folds) : *LOOPS(arithmetic_folds);
     while ((*list)->fold.kind != f.kind || (*list)->fold.dtype != dtype ||
@@ -49,6 +49,8 @@ static void stage_in_two_casts(const Folder *folder, char *buffer, Run run, int6
 
 void folder_stage(const Folder *folder, char *buffer, Tile tile) {
     Run run = tile.run;
+    if (tile.pitch == tile.count * run.stride)
+        tile = (Tile){run, 0, 1, tile.lines * tile.count};
     if (!folder->casts_twice) {
         copy_tile(packed_run(buffer, folder->plan->fold.dtype), tile.count * folder->size, run,
                   tile.pitch, tile.lines, tile.count);

@@ -53,15 +53,20 @@ static void fold_lines(const Reduce *job, Workspace *space, Range tile, Range pi
     const Folder *folder = &job->folder;
     const FoldPlan *plan = folder->plan;
     for (int64_t done = 0; done < tile.count;) {
-        int64_t at = locate(job->kept, tile.first + done).of[IN];
-        Lines lines = {
-            folder_read(folder, space->elements, job->entries, at, piece.first, piece.count), 1, 0,
-            piece.count, piece.first};
-        if (lines.in != space->elements) {
-            Tile starts = flat_tile(flat_of(job->kept, IN, plan->in, plan->in_format),
-                                    tile.first + done, tile.count - done);
-            lines.count = starts.count;
-            lines.pitch = starts.run.stride;
+        Tile starts = flat_tile(flat_of(job->kept, IN, plan->in, plan->in_format),
+                                tile.first + done, tile.count - done);
+        Tile line = flat_tile(flat_of(job->entries, IN, starts.run.data, plan->in_format),
+                              piece.first, piece.count);
+        Lines lines = {line.run.data, starts.count, starts.run.stride, piece.count, piece.first};
+        if (line.count < piece.count) {
+            lines.count = 1;
+            lines.in = folder_read(folder, space->elements, job->entries,
+                                   starts.run.data - plan->in, piece.first, piece.count);
+        } else if (!folder->in_fold_dtype || line.run.stride != folder->size) {
+            folder_stage(folder, space->elements,
+                         (Tile){line.run, lines.pitch, lines.count, line.count});
+            lines.in = space->elements;
+            lines.pitch = line.count * folder->size;
         }
         folder_lines(folder, partials_from(partials_of(space), done), &lines);
         done += lines.count;
@@ -190,11 +195,19 @@ static void cut_entries(Reduce *job, int64_t stretch, int64_t most, int64_t unit
     job->pieces = job->entries->count / stretch * ceil_div(stretch, job->span);
 }
 
+// Exact folds give the same result however they are cut, so theirs need not fit the staging buffer.
+static int64_t piece_bytes(const Folder *folder) {
+    const FoldPlan *plan = folder->plan;
+    bool direct = folder->in_fold_dtype && plan->entries.rank == 1 &&
+                  plan->entries.axes[0].stride.of[IN] == folder->size;
+    return direct && plan->fold.kind < FOLD_SUM ? 8 * LINE_PIECE_BYTES : LINE_PIECE_BYTES;
+}
+
 static void plan_lines(Reduce *job) {
     int64_t size = job->folder.size;
     int64_t line = innermost(job->entries)->size;
-    cut_entries(job, line * size >= 2 * KIB ? line : job->entries->count, LINE_PIECE_BYTES / size,
-                128);
+    cut_entries(job, line * size >= 2 * KIB ? line : job->entries->count,
+                piece_bytes(&job->folder) / size, 128);
     job->crosses = true;
     job->tile_span =
         job->kept->count == 1 ? 1 : clamp(LINE_PIECE_BYTES / (job->span * size), 1, 256);
@@ -263,7 +276,7 @@ static bool is_one_short_line(const Folder *folder) {
     const FoldPlan *plan = folder->plan;
     return plan->kept.count == 1 && plan->entries.rank == 1 && folder->in_fold_dtype &&
            plan->entries.axes[0].stride.of[IN] == folder->size &&
-           plan->entries.count * folder->size <= LINE_PIECE_BYTES &&
+           plan->entries.count * folder->size <= piece_bytes(folder) &&
            plan->finish.mode == FINISH_WRITE && !plan->second && !plan->out_format.swapped;
 }
 

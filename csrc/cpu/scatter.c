@@ -1,112 +1,191 @@
 // Scatters in place. No two blocks touch the same element, and each keeps the order of the
 // entries, so the result is that of a plain loop.
-#include <stdalign.h>
-
+#include "plan/scatter.h"
 #include "cpu/drivers.h"
 #include "cpu/flat.h"
 #include "cpu/loops/positions.h"
 #include "cpu/loops/update.h"
 
-#include "cpu/pool.h"
-#include "plan/scatter.h"
-
 // Updates of single elements overlap by themselves until they miss every cache.
 #define ROWS_PREFETCH_FROM_BYTES (512 * KIB)
 #define ELEMENTS_PREFETCH_FROM_BYTES (32 * MIB)
-// Every block reads every index. For single elements that pays only if updates wait for memory.
+// Blocks that share out positions all read every index. For single elements that pays only if
+// updates wait for memory.
 #define SHARED_FROM_BYTES (16 * MIB)
+
+enum { SHORTEST_LINE = 24, TILE_STEPS = 256, WIDEST_ROW_BYTES = 4096, NO_AXIS = -1 };
 
 typedef struct {
     const ScatterPlan *plan;
     Loop loop;
-    int64_t columns;
-    Format format;     // of the target; raw bytes if values are only copied
-    bool staged;       // the values need a cast
-    bool by_positions; // blocks share out the positions, and not the outermost axis
+    int64_t columns; // elements in a step of the loop
+    Format format;   // of the target; raw bytes if values are only copied
+    bool staged;     // the values need a cast
     bool prefetch;
+    int line_axis;  // runs follow it; NO_AXIS if that would reorder the entries
+    int value_axis; // finest in the values, and taken inside each tile of a line; or NO_AXIS
+    int split_axis; // blocks share it out; with NO_AXIS they share out the positions
     BadIndex bad;
 } Scatter;
 
-static void scatter_steps(Scatter *job, int64_t first, int64_t count, int64_t low, int64_t high) {
+typedef struct {
+    int64_t low, high;
+} Owned;
+
+static bool is_entry_axis(const Axis *axis) { return axis->stride.of[OUT] == 0; }
+
+// Any steps, through lists of offsets.
+static void scatter_listed(Scatter *job, const Loop *loop, Offsets at, int64_t first, int64_t count,
+                           Owned owned) {
     const ScatterPlan *plan = job->plan;
-    const Loop *loop = &job->loop;
+    const PositionLoops *loops = LOOPS(position_loops);
     int64_t positions[STAGE + SPARE_POSITIONS];
-    int64_t to[STAGE];
     int64_t from[STAGE + SPARE_POSITIONS];
-    alignas(CACHE_LINE) uint64_t values[STAGE];
+    int64_t to[STAGE];
+    uint64_t values[STAGE];
     // The indices were checked, but another thread may have changed them since.
-    if (!flat_positions(positions, flat_of(loop, AUX, plan->indices, plan->index_format), first,
+    if (!flat_positions(positions,
+                        flat_of(loop, AUX, plan->indices + at.of[AUX], plan->index_format), first,
                         count, plan->rule, &job->bad))
         return;
-    Updates updates = {plan->out, plan->in, positions, from, count, job->columns, job->prefetch};
+    Updates updates = {plan->out + at.of[OUT], plan->in + at.of[IN], positions, from, count,
+                       job->columns,           job->prefetch};
     if (job->staged) {
         updates.in = flat_read(values, job->format.dtype,
-                               flat_of(loop, IN, plan->in, plan->in_format), first, count);
-        LOOPS(position_loops)->series(from, count, 0, job->format.size);
+                               flat_of(loop, IN, updates.in, plan->in_format), first, count);
+        loops->series(from, count, 0, job->format.size);
     } else {
         flat_offsets(from, loop, IN, first, count);
     }
     bool moves = loop_stride_bits(loop, OUT) != 0;
     if (moves)
         flat_offsets(to, loop, OUT, first, count);
-    if (high - low < plan->rule.size || plan->rule.mode == MODE_SKIP)
-        updates.count = LOOPS(position_loops)
-                            ->keep_between(positions, from, moves ? to : NULL, count, low, high);
+    if (owned.high - owned.low < plan->rule.size || plan->rule.mode == MODE_SKIP)
+        updates.count =
+            loops->keep_between(positions, from, moves ? to : NULL, count, owned.low, owned.high);
     locate_all(positions, updates.count, &plan->rows);
     for (int64_t i = 0; moves && i < updates.count; i++)
         positions[i] += to[i];
-    memset(positions + updates.count, 0, SPARE_POSITIONS * sizeof(int64_t));
-    memset(from + updates.count, 0, SPARE_POSITIONS * sizeof(int64_t));
+    if (job->prefetch) {
+        loops->series(positions + updates.count, SPARE_POSITIONS, 0, 0);
+        loops->series(from + updates.count, SPARE_POSITIONS, 0, 0);
+    }
     LOOPS(update_loops)->apply(plan->op, job->format, &updates);
 }
 
-// Takes steps along one line, straight from the arrays, for as long as the indices need no rule.
-static int64_t scatter_run(Scatter *job, int64_t first, int64_t count) {
+// Single elements along a line, straight from the arrays, for as long as the indices need no rule.
+// Returns how many it has done.
+static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t count) {
     const ScatterPlan *plan = job->plan;
-    const Axis *line = innermost(&job->loop);
-    Offsets at = locate(&job->loop, first);
     int64_t wide[STAGE];
     uint64_t values[STAGE];
-    Run indices = run_at(plan->indices + at.of[AUX], line->stride.of[AUX], plan->index_format);
-    Run in = run_at(plan->in + at.of[IN], line->stride.of[IN], plan->in_format);
+    Run indices = run_at(plan->indices + at.of[AUX], stride.of[AUX], plan->index_format);
+    Run in = run_at(plan->in + at.of[IN], stride.of[IN], plan->in_format);
     DType dtype = plan->rule.dtype == UINT64 ? UINT64 : INT64;
-    count = job->staged || !is_packed(indices, dtype) ? least(count, STAGE) : count;
+    if (job->staged || (indices.stride && !is_packed(indices, dtype)))
+        count = least(count, STAGE);
     if (job->staged)
         in = packed_run(stage_run(values, job->format.dtype, in, count), job->format.dtype);
-    UpdateRun run = {plan->out + at.of[OUT],
-                     in.data,
-                     stage_run(wide, dtype, indices, count),
-                     line->stride.of[OUT],
-                     in.stride,
-                     plan->rows.axes[0].stride.of[IN],
-                     count,
-                     plan->rule.size};
+    UpdateRun run = {
+        plan->out + at.of[OUT],           in.data, (const char *)wide, stride.of[OUT], in.stride, 0,
+        plan->rows.axes[0].stride.of[IN], count,   plan->rule.size};
+    if (indices.stride) {
+        run.indices = stage_run(wide, dtype, indices, count);
+        run.index_step = sizeof(int64_t);
+    } else if (!read_positions(wide, indices, 1, plan->rule, &job->bad) || wide[0] == NOWHERE) {
+        return count;
+    } else if (run.out_step == job->format.size && run.in_step == job->format.size) {
+        Updates row = {
+            run.out + wide[0] * run.pitch, run.in, &(int64_t){0}, &(int64_t){0}, 1, count};
+        LOOPS(update_loops)->apply(plan->op, job->format, &row);
+        return count;
+    }
     return LOOPS(update_loops)->run(plan->op, job->format, &run);
 }
 
-static void scatter_block(void *context, Block block) {
-    enum { SHORTEST_RUN = 24 };
-    Scatter *job = context;
-    int64_t size = job->plan->rule.size;
-    int64_t line = innermost(&job->loop)->size;
-    int64_t inside = job->loop.count / job->loop.axes[0].size;
-    Block steps = {block.begin * inside, block.end * inside};
-    Block owned = {0, size};
-    if (job->by_positions) {
-        steps = (Block){0, job->loop.count};
-        owned = block;
-    }
-    bool runs = owned.end - owned.begin == size && job->columns == 1 && job->plan->rows.rank == 1 &&
-                (line >= SHORTEST_RUN || job->loop.rank == 1) && !job->prefetch;
-    for (int64_t first = steps.begin; first < steps.end;) {
-        int64_t count = least(line - first % line, steps.end - first);
-        int64_t done = runs ? scatter_run(job, first, count) : 0;
+static void scatter_line(Scatter *job, Offsets at, Axis axis, Owned owned) {
+    const ScatterPlan *plan = job->plan;
+    bool runs = owned.high - owned.low == plan->rule.size && job->columns == 1 &&
+                plan->rows.rank == 1 && (!job->prefetch || !axis.stride.of[AUX]);
+    Loop line;
+    line.rank = 1;
+    line.count = axis.size;
+    line.axes[0] = axis;
+    for (int64_t first = 0, done = 0; first < axis.size; first += done) {
+        int64_t left = axis.size - first;
+        done = runs ? scatter_run(job, advance(at, axis.stride, first), axis.stride, left) : 0;
         if (!done) {
-            done = least(STAGE, steps.end - first);
-            scatter_steps(job, first, done, owned.begin, owned.end);
+            done = least(STAGE, left);
+            scatter_listed(job, &line, at, first, done, owned);
         }
-        first += done;
     }
+}
+
+// A tile of the line at a time, so that the axes inside it find their cache lines still there.
+static void scatter_lines(Scatter *job, const Loop *loop, Offsets start, Owned owned) {
+    Loop outer;
+    Loop inside;
+    loop_start(&outer);
+    loop_start(&inside);
+    for (int d = 0; d < loop->rank; d++) {
+        const int64_t *stride = loop->axes[d].stride.of;
+        if (d != job->line_axis)
+            loop_add(d > job->line_axis || d == job->value_axis ? &inside : &outer,
+                     loop->axes[d].size, stride[OUT], stride[IN], stride[AUX]);
+    }
+    Axis line = loop->axes[job->line_axis];
+    int64_t tile = inside.count > 1 ? TILE_STEPS : line.size;
+    for (int64_t step = 0; step < outer.count; step++) {
+        Offsets at = advance(start, locate(&outer, step), 1);
+        for (int64_t first = 0; first < line.size; first += tile)
+            for (int64_t k = 0; k < inside.count; k++)
+                scatter_line(job, advance(advance(at, line.stride, first), locate(&inside, k), 1),
+                             (Axis){least(tile, line.size - first), line.stride}, owned);
+    }
+}
+
+static void scatter_block(void *context, Block block) {
+    Scatter *job = context;
+    Owned owned = {block.begin, block.end};
+    Offsets start = {{0}};
+    Loop loop;
+    loop_copy(&loop, &job->loop);
+    if (job->split_axis != NO_AXIS) {
+        Axis *split = &loop.axes[job->split_axis];
+        owned = (Owned){0, job->plan->rule.size};
+        start = advance(start, split->stride, block.begin);
+        loop.count = loop.count / split->size * (block.end - block.begin);
+        split->size = block.end - block.begin;
+    }
+    if (job->line_axis != NO_AXIS)
+        scatter_lines(job, &loop, start, owned);
+    else
+        for (int64_t first = 0; first < loop.count; first += STAGE)
+            scatter_listed(job, &loop, start, first, least(STAGE, loop.count - first), owned);
+}
+
+static void choose_axes(Scatter *job) {
+    const Loop *loop = &job->loop;
+    int entry_axes = 0;
+    int line = loop->rank - 1;
+    bool reorders = false;
+    job->split_axis = NO_AXIS;
+    for (int d = loop->rank - 1; d >= 0; d--) {
+        const Axis *axis = &loop->axes[d];
+        if (loop->axes[line].size < SHORTEST_LINE && axis->size > loop->axes[line].size) {
+            line = d;
+            reorders = is_entry_axis(axis) && entry_axes;
+        }
+        entry_axes += is_entry_axis(axis);
+        // Blocks that wrote side by side would fight over cache lines.
+        if (axis->size * magnitude(axis->stride.of[OUT]) >= WIDEST_ROW_BYTES &&
+            (job->split_axis == NO_AXIS || axis->size >= 16))
+            job->split_axis = d;
+    }
+    int finest = loop_finest(loop, IN);
+    bool may_move = !is_entry_axis(&loop->axes[finest]) || entry_axes == 1;
+    job->line_axis = reorders ? NO_AXIS : line;
+    job->value_axis = may_move ? finest : NO_AXIS;
 }
 
 Status cpu_scatter(Call *call, const ScatterPlan *plan) {
@@ -119,18 +198,20 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
         job.format = raw_bytes(job.format.size);
     job.staged =
         job.format.dtype != OPAQUE && !same_format(plan->in_format, native(job.format.dtype));
-    job.columns =
-        job.staged ? 1 : loop_widen_item(&job.loop, job.format.size, INT64_MAX) / job.format.size;
+    int64_t width = job.format.size;
+    // A few columns are quicker one by one, unless they are only copied.
+    if (!job.staged && (plan->op == OP_SET || innermost(&job.loop)->size > 4))
+        width = loop_widen_item(&job.loop, width, WIDEST_ROW_BYTES);
+    job.columns = width > job.format.size ? width / job.format.size : 1;
     int64_t span = loop_span(&plan->rows, IN);
-    job.prefetch =
-        (job.columns > 1 || job.loop.count > STAGE) &&
-        span >= (job.columns > 1 ? ROWS_PREFETCH_FROM_BYTES : ELEMENTS_PREFETCH_FROM_BYTES);
-    job.by_positions = job.loop.axes[0].stride.of[OUT] == 0;
+    job.prefetch = job.columns > 1 ? span >= ROWS_PREFETCH_FROM_BYTES
+                                   : span >= ELEMENTS_PREFETCH_FROM_BYTES && job.loop.count > STAGE;
+    choose_axes(&job);
     Work work = scatter_work(plan);
-    work.units = job.by_positions ? plan->rule.size : job.loop.axes[0].size;
+    work.units = job.split_axis == NO_AXIS ? plan->rule.size : job.loop.axes[job.split_axis].size;
     Work shared = work;
-    if (job.by_positions) {
-        bool pays = job.columns * job.format.size >= CACHE_LINE / 2 || span >= SHARED_FROM_BYTES;
+    if (job.split_axis == NO_AXIS) {
+        bool pays = width >= CACHE_LINE / 2 || span >= SHARED_FROM_BYTES;
         shared.units = pays ? least(work.units, call->cores) : 1;
     }
     Launch launch;

@@ -99,7 +99,7 @@ bool prefers_ids(const Call *call, const View *x, int axis, int64_t size) {
     for (int d = 0; d < x->shape.ndim; d++)
         if (d != axis && magnitude(x->strides[d]) < magnitude(x->strides[axis]))
             finer *= x->shape.dims[d];
-    bool lines_pay = count >= 64 || view_count(x) <= 4 * count;
+    bool lines_pay = count >= 16 || view_count(x) <= 4 * count;
     return call->backend->bins && finer <= 3 && lines_pay && size <= 2 * count;
 }
 

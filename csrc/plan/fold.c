@@ -2,7 +2,8 @@
 
 static Fold key_fold(const Reduction *reduction) {
     Operator op = reduction->op;
-    DType dtype = reduction->via == BOOL ? UINT8 : working_dtype(reduction->via);
+    DType dtype =
+        reduction->via == BOOL && !is_position(op) ? UINT8 : working_dtype(reduction->via);
     return (Fold){
         .kind = op == OP_MINMAX   ? FOLD_RANGE
                 : is_position(op) ? FOLD_POSITION

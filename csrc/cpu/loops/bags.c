@@ -32,17 +32,41 @@ INLINE Chunk widen_halves(DType source, Chunk halves) {
 #endif
 }
 
+// Lanes past the strip's last repeat it.
+INLINE Chunk load_strided(Strip s, const char *row, int64_t stride) {
+    const int size = dtype_size(s.source);
+    Chunk16 halves = {0};
+    Chunk32 words = {0};
+    Chunk64 doubles = {0};
+#pragma GCC unroll 16
+    for (int k = 0; k < VECTOR_BYTES / dtype_size(s.f.dtype); k++) {
+        uint64_t bits = load_bits(size, row + least(k, s.lanes - 1) * stride, 0);
+        if (size == 2)
+            halves[k] = (int16_t)bits;
+        else if (size == 4)
+            words[k] = (int32_t)bits;
+        else
+            doubles[k] = (int64_t)bits;
+    }
+    return size == 2 ? (Chunk)halves : size == 4 ? (Chunk)words : (Chunk)doubles;
+}
+
+INLINE Chunk swap_lanes(int size, Chunk lanes) {
+    Chunk swapped;
+#pragma GCC unroll 64
+    for (int k = 0; k < VECTOR_BYTES; k++)
+        swapped[k] = lanes[k ^ (size - 1)];
+    return swapped;
+}
+
 INLINE Chunk load_lanes(Strip s, const Bags *b, const char *row, int64_t chunk) {
     const int size = dtype_size(s.source);
-    const int64_t full = VECTOR_BYTES / dtype_size(s.f.dtype) * size;
-    Chunk lanes = {0};
-    if (s.loose)
-        for (int64_t k = 0; k < s.lanes; k++)
-            store_bits(
-                size, &lanes, k,
-                in_native_order(b->format.swapped, size, load_bits(size, row + k * b->stride, 0)));
-    else
-        lanes = load_chunk(size, row + chunk * full, s.lanes * size);
+    const int64_t full = (int64_t)VECTOR_BYTES / dtype_size(s.f.dtype) * size;
+    Chunk lanes = s.loose && b->stride != size
+                      ? load_strided(s, row, b->stride)
+                      : load_chunk(size, row + chunk * full, s.lanes * size);
+    if (s.loose && b->format.swapped)
+        lanes = swap_lanes(size, lanes);
     return size == 2 ? widen_halves(s.source, lanes) : lanes;
 }
 

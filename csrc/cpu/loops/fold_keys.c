@@ -14,6 +14,7 @@
 #define FOR_EACH_FOLD(X)                                                                           \
     FOR_EACH_KEY(X, extreme, FOLD_EXTREME)                                                         \
     FOR_EACH_KEY(X, position, FOLD_POSITION)                                                       \
+    X(position_bool, FOLD_POSITION, BOOL, KEEP_NAN, PLAIN)                                         \
     FOR_EACH_KEY(X, range, FOLD_RANGE)
 
 FOR_EACH_FOLD(DEFINE_FOLD)

@@ -17,7 +17,8 @@ INLINE Chunk keys_beat(Fold f, Chunk keys, Chunk best) {
 }
 
 INLINE Chunk load_keys(Fold f, const char *in, int64_t bytes) {
-    return load_chunk(dtype_size(f.dtype), in, bytes) ^ chunk_of(dtype_size(f.dtype), f.flip);
+    Chunk bits = load_chunk(dtype_size(f.dtype), in, bytes);
+    return (f.dtype == BOOL ? -(bits != 0) : bits) ^ chunk_of(dtype_size(f.dtype), f.flip);
 }
 
 // The greatest keys so far and, for a range, the greatest reversed keys.
@@ -135,8 +136,7 @@ INLINE int64_t find_key(Fold f, const char *line, int64_t bytes, uint64_t key) {
     return bytes - size;
 }
 
-// Lanes meet in an order that follows the instruction set, and either zero may win a tie.
-INLINE Partial line_extremes(Fold f, const char *line, int64_t bytes) {
+INLINE Extremes lane_extremes(Fold f, const char *line, int64_t bytes) {
     enum { CHAINS = 4 };
     const int size = dtype_size(f.dtype);
     Chunk lowest = chunk_of(size, lowest_key(f));
@@ -161,12 +161,17 @@ INLINE Partial line_extremes(Fold f, const char *line, int64_t bytes) {
     else if (bytes > 0)
         e[0] = add_keys(f, e[0],
                         select_lanes(leading_bytes(bytes), load_keys(f, line, bytes),
-                                     chunk_of(size, load_bits(size, line, 0) ^ f.flip)));
+                                     chunk_of(size, key_of(f, load_bits(size, line, 0)))));
+    return e[0];
+}
+
+// Lanes meet in an order that follows the instruction set, and either zero may win a tie.
+INLINE Partial join_lanes(Fold f, Extremes e) {
+    const int size = dtype_size(f.dtype);
     UNROLLED
     for (int half = VECTOR_BYTES / 2; half >= size; half /= 2)
-        e[0] = join_extremes(f, e[0],
-                             (Extremes){lanes_down(e[0].best, half), lanes_down(e[0].other, half)});
-    return (Partial){load_bits(size, &e[0].best, 0), load_bits(size, &e[0].other, 0)};
+        e = join_extremes(f, e, (Extremes){lanes_down(e.best, half), lanes_down(e.other, half)});
+    return (Partial){load_bits(size, &e.best, 0), load_bits(size, &e.other, 0)};
 }
 
 // As in every other loop, the first zero wins.
@@ -178,14 +183,18 @@ INLINE uint64_t settle_zero(Fold f, const char *line, int64_t bytes, uint64_t ke
 
 // Finds the stretch with the extreme at the speed of a maximum, then searches that stretch alone.
 INLINE Partial locate_in_line(Fold f, const char *line, int64_t bytes, int64_t place) {
-    const int64_t stretch = 2 * KIB;
+    const int64_t stretch = KIB;
+    const int size = dtype_size(f.dtype);
+    const uint64_t unbeaten =
+        f.dtype == BOOL ? greater_key(f, key_of(f, 0), key_of(f, 1)) : sign_bit(f.dtype) - 1;
     Partial p = fold_start(f);
     int64_t start = 0;
-    for (int64_t at = 0; at < bytes; at += stretch) {
-        uint64_t key = line_extremes(f, line + at, least(stretch, bytes - at)).value;
-        bool wins = key_beats(f, key, p.value);
-        p.value = wins ? key : p.value;
-        start = wins ? at : start;
+    for (int64_t at = 0; at < bytes && p.value != unbeaten; at += stretch) {
+        Extremes e = lane_extremes(f, line + at, least(stretch, bytes - at));
+        if (set_bytes(keys_beat(f, e.best, chunk_of(size, p.value)))) {
+            p.value = join_lanes(f, e).value;
+            start = at;
+        }
     }
     if (bytes > 0 && !(f.skipna && to_double(f.dtype, p.value) != to_double(f.dtype, p.value))) {
         start += find_key(f, line + start, bytes - start, p.value);
@@ -198,7 +207,7 @@ INLINE Partial fold_key_line(Fold f, const char *line, int64_t length, int64_t p
     int64_t bytes = length * dtype_size(f.dtype);
     if (f.kind == FOLD_POSITION)
         return locate_in_line(f, line, bytes, place);
-    Partial p = line_extremes(f, line, bytes);
+    Partial p = join_lanes(f, lane_extremes(f, line, bytes));
     p.value = settle_zero(f, line, bytes, p.value);
     f.flip ^= reversal(f.dtype);
     p.other = f.kind == FOLD_RANGE ? settle_zero(f, line, bytes, p.other) : 0;

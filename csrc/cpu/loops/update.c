@@ -5,7 +5,7 @@
 #include "cpu/loops/vector.h"
 
 INLINE uint64_t in_order(Format format, uint64_t bits) {
-    return in_native_order(format.swapped, format.size, bits);
+    return format.swapped ? __builtin_bswap64(bits) >> (64 - 8 * format.size) : bits;
 }
 
 INLINE void prefetch_update(Updates u, int64_t i, int64_t bytes) {
@@ -21,8 +21,9 @@ INLINE void prefetch_update(Updates u, int64_t i, int64_t bytes) {
 INLINE int64_t combine_run(Operator op, DType dtype, UpdateRun r) {
     const int size = dtype_size(dtype);
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < r.count; i++, r.out += r.out_step, r.in += r.in_step) {
-        uint64_t index = load_once(8, r.indices, i);
+    for (int64_t i = 0; i < r.count;
+         i++, r.out += r.out_step, r.in += r.in_step, r.indices += r.index_step) {
+        uint64_t index = load_once(8, r.indices, 0);
         if (__builtin_expect(index >= (uint64_t)r.size, 0))
             return i;
         char *out = r.out + (int64_t)index * r.pitch;
@@ -71,7 +72,8 @@ INLINE void combine_all(Operator op, DType dtype, Updates u) {
     FOR_EACH_WRAPPING(X, OP_PROD)                                                                  \
     FOR_EACH_ORDERED(X, OP_MIN)                                                                    \
     FOR_EACH_ORDERED(X, OP_MAX)                                                                    \
-    FOR_EACH_SIZE(X, OP_AND) FOR_EACH_SIZE(X, OP_OR) FOR_EACH_SIZE(X, OP_XOR)
+    X(OP_MIN, FLOAT16) X(OP_MAX, FLOAT16) X(OP_MIN, BFLOAT16) X(OP_MAX, BFLOAT16)                  \
+        FOR_EACH_SIZE(X, OP_AND) FOR_EACH_SIZE(X, OP_OR) FOR_EACH_SIZE(X, OP_XOR)
 
 // Functions of their own: inside one large function these loops run short of registers.
 #define DEFINE_RUN(OP, DTYPE)                                                                      \
@@ -113,31 +115,31 @@ static void apply(Operator op, Format format, const Updates *updates) {
         combine_rows(op, format, *updates, updates->columns);
 }
 
-INLINE void merge_all(Operator op, char *out, int64_t stride, Format format, const char *results,
-                      DType wide, int64_t count) {
+INLINE void merge_all(Operator op, char *out, DType dtype, const char *results, DType wide,
+                      int64_t count) {
+    const int size = dtype_size(dtype);
     INDEPENDENT
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t old = in_order(format, load_bits(format.size, out + i * stride, 0));
-        uint64_t bits =
-            updated(op, format.dtype, old, wide, load_bits(dtype_size(wide), results, i));
-        store_bits(format.size, out + i * stride, 0, in_order(format, bits));
-    }
+    for (int64_t i = 0; i < count; i++)
+        store_bits(size, out, i,
+                   updated(op, dtype, load_bits(size, out, i), wide,
+                           load_bits(dtype_size(wide), results, i)));
 }
 
-static void merge(Operator op, char *out, int64_t stride, Format format, const char *results,
-                  DType wide, int64_t count) {
-    switch (stride == format.size && !format.swapped ? (int)(op * OPAQUE + format.dtype) : -1) {
+static void merge(Operator op, char *out, DType dtype, const char *results, DType wide,
+                  int64_t count) {
+    switch (op * OPAQUE + dtype) {
 #define CASE(OP, DTYPE)                                                                            \
     case (OP)*OPAQUE + (DTYPE):                                                                    \
-        merge_all(OP, out, dtype_size(DTYPE), native(DTYPE), results,                              \
-                  (OP) == OP_SUM ? widest(DTYPE) : (DTYPE), count);                                \
+        merge_all(OP, out, DTYPE, results, (OP) == OP_SUM ? widest(DTYPE) : (DTYPE), count);       \
         return;
 #define CASES(OP) FOR_EACH_WIDE_FLOAT(CASE, OP) CASE(OP, INT32) CASE(OP, INT64)
         CASES(OP_SUM)
         CASES(OP_MIN)
         CASES(OP_MAX)
+        CASE(OP_SUM, FLOAT16)
+        CASE(OP_SUM, BFLOAT16)
     default:
-        merge_all(op, out, stride, format, results, wide, count);
+        merge_all(op, out, dtype, results, wide, count);
     }
 }
 

@@ -13,11 +13,11 @@ typedef struct {
     bool prefetch;
 } Updates;
 
-// In order, combines the element at in + i * in_step into out + i * out_step + indices[i] * pitch.
+// In order, combines the element at `in` into out + index * pitch, and steps all three on.
 typedef struct {
     char *out;
     const char *in, *indices; // 64-bit
-    int64_t out_step, in_step, pitch;
+    int64_t out_step, in_step, index_step, pitch;
     int64_t count, size;
 } UpdateRun;
 
@@ -26,9 +26,9 @@ typedef struct {
     // is no loop for the format.
     int64_t (*run)(Operator op, Format format, const UpdateRun *run);
     void (*apply)(Operator op, Format format, const Updates *updates);
-    // Combines a fold's contiguous results into a run of the target, rounding once.
-    void (*merge)(Operator op, char *out, int64_t stride, Format format, const char *results,
-                  DType wide, int64_t count);
+    // Combines a fold's results into contiguous, native elements of the target, rounding once.
+    void (*merge)(Operator op, char *out, DType dtype, const char *results, DType wide,
+                  int64_t count);
 } UpdateLoops;
 
 DECLARE_LOOPS(UpdateLoops, update_loops);

@@ -66,10 +66,6 @@ INLINE void copy_item(int64_t word, int64_t width, char *to, const char *from) {
     memcpy(to + width - word, from + width - word, (size_t)word);
 }
 
-INLINE uint64_t in_native_order(bool swapped, int64_t size, uint64_t bits) {
-    return swapped ? __builtin_bswap64(bits) >> (64 - 8 * size) : bits;
-}
-
 // Volatile, so that the index that is checked is the one that is used.
 INLINE uint64_t load_once(int64_t index_size, const char *indices, int64_t i) {
     return index_size == 8   ? ((const volatile Stored64 *)indices)[i]
