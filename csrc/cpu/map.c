@@ -127,7 +127,7 @@ static int crossing_axis(const Loop *loop) {
 static bool repeats_a_row(const MapPlan *plan) {
     const Axis *axes = plan->loop.axes;
     int64_t size = dtype_size(plan->dtype);
-    if (plan->loop.rank != 2 || plan->loop.count * size <= 4 * BUFFER_BYTES)
+    if (plan->loop.rank != 2 || plan->loop.count * size <= INT64_C(4) * BUFFER_BYTES)
         return false;
     int dense = axes[0].stride.of[IN] ? IN : AUX;
     return axes[0].stride.of[IN + AUX - dense] == 0 &&

@@ -93,6 +93,7 @@ static void scan_piece(const Job *job, Tile bundle, int64_t piece, bool writes, 
 static void add_totals(const Job *job, uint64_t *to, const uint64_t *offsets,
                        const uint64_t *totals) {
     for (int64_t i = 0, count = job->lines_a_bundle; i < count; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): clear_sums has set as many
         to[i] = add_sums(job->term_dtype, offsets[i], totals[i]);
 }
 

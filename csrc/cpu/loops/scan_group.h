@@ -8,6 +8,7 @@
 typedef double Quad __attribute__((vector_size(32)));
 typedef int64_t QuadBits __attribute__((vector_size(32)));
 typedef float FloatQuad __attribute__((vector_size(16)));
+typedef int32_t FloatQuadBits __attribute__((vector_size(16)));
 
 INLINE Quad spread(double x) { return (Quad){x, x, x, x}; }
 
@@ -16,9 +17,8 @@ INLINE Quad widen_quad(DType dtype, FloatQuad narrow) {
     return dtype == FLOAT32 ? (Quad)_mm256_cvtps_pd(narrow)
                             : (Quad)_mm256_cvtepi32_epi64((__m128i)narrow);
 #else
-    typedef int32_t Integers __attribute__((vector_size(16)));
     return dtype == FLOAT32 ? __builtin_convertvector(narrow, Quad)
-                            : (Quad) __builtin_convertvector((Integers)narrow, QuadBits);
+                            : (Quad) __builtin_convertvector((FloatQuadBits)narrow, QuadBits);
 #endif
 }
 

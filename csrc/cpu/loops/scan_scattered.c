@@ -34,7 +34,7 @@ INLINE FloatQuad narrow_quad(Quad quad) {
 
 INLINE void scatter_quad(DType dtype, char *out, Lanes lanes, Quad quad) {
     FloatQuad floats = narrow_quad(quad);
-    QuadBits nans = quad != quad;
+    QuadBits nans = quad != quad; // NOLINT(misc-redundant-expression): true of NaN
     QuadBits bits = ((QuadBits)quad & ~nans) | (nans & (int64_t)canonical_double(NAN));
 #pragma GCC unroll 4
     for (int k = 0; k < 4; k++)
@@ -43,17 +43,16 @@ INLINE void scatter_quad(DType dtype, char *out, Lanes lanes, Quad quad) {
 }
 
 INLINE void transpose_quads(FloatQuad rows[4]) {
-    typedef int32_t Lane __attribute__((vector_size(16)));
     FloatQuad low[2];
     FloatQuad high[2];
-    for (int k = 0; k < 2; k++) {
-        low[k] = SHUFFLE(Lane, rows[2 * k], rows[2 * k + 1], 0, 4, 1, 5);
-        high[k] = SHUFFLE(Lane, rows[2 * k], rows[2 * k + 1], 2, 6, 3, 7);
+    for (int64_t k = 0; k < 2; k++) {
+        low[k] = SHUFFLE(FloatQuadBits, rows[2 * k], rows[2 * k + 1], 0, 4, 1, 5);
+        high[k] = SHUFFLE(FloatQuadBits, rows[2 * k], rows[2 * k + 1], 2, 6, 3, 7);
     }
-    rows[0] = SHUFFLE(Lane, low[0], low[1], 0, 1, 4, 5);
-    rows[1] = SHUFFLE(Lane, low[0], low[1], 2, 3, 6, 7);
-    rows[2] = SHUFFLE(Lane, high[0], high[1], 0, 1, 4, 5);
-    rows[3] = SHUFFLE(Lane, high[0], high[1], 2, 3, 6, 7);
+    rows[0] = SHUFFLE(FloatQuadBits, low[0], low[1], 0, 1, 4, 5);
+    rows[1] = SHUFFLE(FloatQuadBits, low[0], low[1], 2, 3, 6, 7);
+    rows[2] = SHUFFLE(FloatQuadBits, high[0], high[1], 0, 1, 4, 5);
+    rows[3] = SHUFFLE(FloatQuadBits, high[0], high[1], 2, 3, 6, 7);
 }
 
 // Four steps of four contiguous rows of float32, in a quarter of the loads and stores.
