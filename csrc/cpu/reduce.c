@@ -266,8 +266,10 @@ static bool suits_lines(const Reduce *job) {
     int64_t count = job->entries->count;
     if (job->kept->count == 1)
         return count > 0;
+    int64_t line = innermost(job->entries)->size;
     if (entries_are_finest(plan))
-        return innermost(job->entries)->size >= SHORTEST_VECTOR_LINE || count >= 256;
+        return line >= SHORTEST_VECTOR_LINE || count >= 256 ||
+               (plan->fold.kind < FOLD_SUM && line * job->folder.size >= 96);
     return innermost(job->kept)->size < NARROWEST_ROW && count >= 256;
 }
 

@@ -45,7 +45,8 @@ void plan_scatter(ScatterPlan *plan, Operator op, const Placement *p) {
     loop_copy(&plan->rows, &p->rows);
     // The entry axes sort together, and so in order, where the indexed axis would. An odd stride
     // on top tells them from the others.
-    const int64_t marker = 2 * magnitude(innermost(&p->rows)->stride.of[IN]) + 1;
+    int64_t row_stride = magnitude(innermost(&p->rows)->stride.of[IN]);
+    const int64_t marker = row_stride ? 2 * row_stride + 1 : INT64_MAX;
     Loop *loop = &plan->loop;
     loop_start(loop);
     for (int d = 0; d < p->values.shape.ndim; d++)

@@ -101,8 +101,10 @@ INLINE void fold_items(Fold f, Partials all, const Entries *entries) {
             prefetch(e.in, first * dtype_size(f.dtype) + at + 2 * LINE_BYTES_AHEAD);
         if (end - first == RUN && share_a_slot(e.slots + first, RUN)) {
             Partial p = load_partial(f, all, e.slots[first]);
-            for (int64_t i = first; i < end; i += FOLD_STEP)
-                p = add_items(f, p, &e, i, FOLD_STEP);
+            if (f.kind == FOLD_EXTREME)
+                p = fold_join(f, p, fold_key_line(f, e.in + first * dtype_size(f.dtype), RUN, 0));
+            else
+                for (int64_t i = first; i < end; i += FOLD_STEP) p = add_items(f, p, &e, i, FOLD_STEP);
             store_partial(f, all, e.slots[first], p);
             continue;
         }
