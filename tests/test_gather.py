@@ -156,6 +156,7 @@ def test_random_small_plain_gathers(backend, cases):
         x = random_bits(rng, random_shape(rng, (1, 3), limit=100, empty=False), pick(rng, MOVABLE))
         axis = random_axis(rng, x.ndim)
         idx = rng.integers(0, x.shape[axis], rng.integers(20)).astype(pick(rng, INTEGERS))
+        x, idx = awkward(rng, x), awkward(rng, idx)
         assert_same_bits(simtops.gather(x, idx, axis), x.take(idx.astype(int), axis))
         assert_same_bits(simtops.gather(x, np.array([0, -1]), axis), x.take([0, -1], axis))
         with pytest.raises(IndexError):

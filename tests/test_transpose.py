@@ -52,9 +52,19 @@ def test_some_fields_of_small_structures(backend, rng, dtype):
 @pytest.mark.parametrize("shape", [(1024, 1103), (1031, 1103), (3, 1024, 350)], ids=str)
 @per_isa
 def test_matrices_of_many_tiles(backend, rng, shape, dtype):
-    x = random_bits(rng, shape, dtype)
-    axes = (*range(x.ndim - 2), -1, -2)
-    assert_same_bits(simtops.transpose(x, axes), x.transpose(axes))
+    whole = random_bits(rng, shape, dtype)
+    axes = (*range(whole.ndim - 2), -1, -2)
+    for x in (whole, whole[..., ::2], whole[..., ::-1], whole[..., ::-3]):
+        assert_same_bits(simtops.transpose(x, axes), x.transpose(axes))
+
+
+@per_isa
+@pytest.mark.parametrize("shape", [(3, 301, 143, 5), (2, 1000, 7), (70, 9, 4, 130)], ids=str)
+def test_short_axes_among_long_ones(backend, rng, shape):
+    for axes in itertools.permutations(range(len(shape))):
+        x = awkward(rng, random_bits(rng, shape, pick(rng, ["u1", "f4", "S3"])))
+        launch = pick(rng, [None, *backend.launches()])
+        assert_same_bits(simtops.transpose(x, axes, launch=launch), x.transpose(axes))
 
 
 def test_every_permutation(backend, rng):

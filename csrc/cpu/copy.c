@@ -58,11 +58,33 @@ static void transpose_by_buffer(Run to, int64_t to_pitch, Run from, int64_t line
         }
 }
 
+// Input with gaps is first packed into a buffer, so that it too is transposed in vectors.
+static void pack_and_transpose(Run to, int64_t to_pitch, Run from, int64_t from_pitch,
+                               int64_t lines, int64_t count) {
+    enum { BAND_BYTES = 512, SPAN = 64 };
+    alignas(CACHE_LINE) char buffer[SPAN][BAND_BYTES + CACHE_LINE];
+    const MoveLoops *loops = LOOPS(move_loops);
+    int64_t size = to.format.size;
+    for (int64_t first = 0; first < count; first += SPAN)
+        for (int64_t line = 0; line < lines; line += BAND_BYTES / size) {
+            int64_t height = least(BAND_BYTES / size, lines - line);
+            int64_t length = least(SPAN, count - first);
+            for (int64_t i = 0; i < length; i++)
+                loops->copy(buffer[i], size,
+                            from.data + (first + i) * from.stride + line * from_pitch, from_pitch,
+                            height, size);
+            loops->transpose(to.data + line * to_pitch + first * size, to_pitch, buffer[0],
+                             sizeof buffer[0], height, length, size);
+        }
+}
+
 // Whether the loops can transpose whole vectors at a time.
 static bool has_vectors(const CopyPlan *plan) {
     int64_t width = plan->in_format.size;
-    return plan->loop.axes[plan->read_axis].stride.of[IN] == width &&
-           innermost(&plan->loop)->stride.of[OUT] == width && width <= 8 &&
+    const Axis *read = &plan->loop.axes[plan->read_axis];
+    bool readable =
+        read->stride.of[IN] == width || (read->size >= 64 && plan->loop.count >= 4 * KIB);
+    return readable && innermost(&plan->loop)->stride.of[OUT] == width && width <= 8 &&
            is_power_of_two(width) && same_format(plan->in_format, plan->out_format);
 }
 
@@ -70,8 +92,10 @@ static void transpose_block(void *context, Block block) {
     const Copy *job = context;
     const CopyPlan *plan = job->plan;
     int64_t pitch = job->read.stride.of[OUT];
-    bool buffered = has_vectors(job->plan) && crowds_cache(pitch) && job->read_span >= 64 &&
-                    job->write_span >= 64 && plan->loop.count * plan->in_format.size > MIB;
+    int64_t size = plan->in_format.size;
+    bool gaps = has_vectors(plan) && job->read.stride.of[IN] != size;
+    bool crowded = has_vectors(plan) && crowds_cache(pitch) &&
+                   least(job->read_span, job->write_span) >= 64 && plan->loop.count * size > MIB;
     for (int64_t tile = block.begin; tile < block.end; tile++) {
         int64_t column = tile % job->write_tiles * job->write_span;
         int64_t band = tile / job->write_tiles;
@@ -82,7 +106,9 @@ static void transpose_block(void *context, Block block) {
         Run from = run_at(plan->in + at.of[IN], job->write.stride.of[IN], plan->in_format);
         int64_t lines = least(job->read_span, job->read.size - line);
         int64_t count = least(job->write_span, job->write.size - column);
-        if (buffered)
+        if (gaps)
+            pack_and_transpose(to, pitch, from, job->read.stride.of[IN], lines, count);
+        else if (crowded)
             transpose_by_buffer(to, pitch, from, lines, count);
         else
             copy_tile(to, pitch, from, job->read.stride.of[IN], lines, count);
@@ -169,6 +195,31 @@ static const CopyPlan *widen_rows(CopyPlan *wider, const CopyPlan *plan) {
     return wider;
 }
 
+// A few runs along the longest axis are over before anything better could be arranged.
+static bool copy_if_tiny(const CopyPlan *plan) {
+    enum { MOST_ITEMS = 128, MOST_RUNS = 8 };
+    const Loop *loop = &plan->loop;
+    if (loop->count > MOST_ITEMS || loop->count * plan->in_format.size > 4 * KIB)
+        return false;
+    const Axis *along = innermost(loop);
+    for (const Axis *axis = loop->axes; axis < innermost(loop); axis++)
+        along = axis->size > along->size ? axis : along;
+    if (loop->count > MOST_RUNS * along->size)
+        return false;
+    int64_t out[MOST_RUNS] = {0};
+    int64_t in[MOST_RUNS] = {0};
+    int64_t runs = 1;
+    for (const Axis *axis = loop->axes; axis <= innermost(loop); axis++)
+        for (int64_t before = runs; axis != along && runs < before * axis->size; runs++) {
+            out[runs] = out[runs - before] + axis->stride.of[OUT];
+            in[runs] = in[runs - before] + axis->stride.of[IN];
+        }
+    for (int64_t k = 0; k < runs; k++)
+        copy_run(run_at(plan->out + out[k], along->stride.of[OUT], plan->out_format),
+                 run_at(plan->in + in[k], along->stride.of[IN], plan->in_format), along->size);
+    return true;
+}
+
 Status cpu_copy(Call *call, const CopyPlan *plan) {
     int64_t count = plan->loop.count;
     Work work = {plan_is_transpose(plan, SMALLEST_TILE) ? PATTERN_TRANSPOSE : PATTERN_COPY,
@@ -176,6 +227,8 @@ Status cpu_copy(Call *call, const CopyPlan *plan) {
                  count};
     Launch launch;
     TRY(call_launch(call, work, &launch));
+    if (!call->probe && copy_if_tiny(plan))
+        return OK;
     CopyPlan wider;
     Copy job;
     arrange(&job, widen_rows(&wider, plan),
@@ -186,6 +239,8 @@ Status cpu_copy(Call *call, const CopyPlan *plan) {
 }
 
 void cpu_copy_inline(const CopyPlan *plan) {
+    if (copy_if_tiny(plan))
+        return;
     CopyPlan wider;
     Copy job;
     arrange(&job, widen_rows(&wider, plan), 0);

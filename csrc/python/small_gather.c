@@ -5,10 +5,11 @@
 #include "python/probe.h"
 #include "python/request.h"
 
-static PyArrayObject *contiguous_numbers(PyObject *object) {
+// Numbers that lie along one axis, or else in C order.
+static PyArrayObject *plain_array(PyObject *object) {
     PyArrayObject *array = (PyArrayObject *)object;
-    bool plain = PyArray_CheckExact(object) && PyArray_IS_C_CONTIGUOUS(array) &&
-                 PyArray_ISNUMBER(array) && PyArray_ISNOTSWAPPED(array);
+    bool plain = PyArray_CheckExact(object) && PyArray_ISNUMBER(array) &&
+                 (PyArray_NDIM(array) == 1 || PyArray_IS_C_CONTIGUOUS(array));
     return plain ? array : NULL;
 }
 
@@ -22,11 +23,11 @@ static int plain_axis(PyObject *argument, int ndim) {
 }
 
 PyObject *small_gather(const Arguments *arguments) {
-    PyArrayObject *x = contiguous_numbers(arguments->x);
-    PyArrayObject *idx = x ? contiguous_numbers(arguments->idx) : NULL;
-    if (!idx || !PyArray_ISINTEGER(idx) || PyArray_NDIM(idx) != 1 || arguments->mode ||
-        arguments->out || arguments->device || arguments->launch || default_ordinal != CPU ||
-        active_probe)
+    PyArrayObject *x = plain_array(arguments->x);
+    PyArrayObject *idx = x ? plain_array(arguments->idx) : NULL;
+    if (!idx || !PyArray_ISINTEGER(idx) || !PyArray_ISNOTSWAPPED(idx) || PyArray_NDIM(idx) != 1 ||
+        arguments->mode || arguments->out || arguments->device || arguments->launch ||
+        default_ordinal != CPU || active_probe)
         return NULL;
     int ndim = PyArray_NDIM(x);
     int axis = plain_axis(arguments->axis, ndim);
@@ -48,9 +49,9 @@ PyObject *small_gather(const Arguments *arguments) {
                        PyArray_BYTES(x),
                        PyArray_BYTES(idx),
                        {lines, {{count * width, size * width, 0}}},
-                       {count, {{width, 0, index_size}}},
+                       {count, {{width, 0, PyArray_STRIDE(idx, 0)}}},
                        width,
-                       width,
+                       ndim == 1 ? PyArray_STRIDE(x, 0) : width,
                        index_size,
                        last_index(signed_of_size(index_size) + PyArray_ISUNSIGNED(idx), size)};
     if (!size || !bytes || bytes >= GIL_RELEASED_FROM_BYTES || !has_loop(&tile))

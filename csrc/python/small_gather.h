@@ -1,4 +1,4 @@
-// A gather of a few items between contiguous NumPy arrays, which is over sooner than a request
+// A gather of a few items between plain NumPy arrays, which is over sooner than a request
 // could be set up.
 #pragma once
 
