@@ -8,7 +8,9 @@
 #include "cpu/tiling.h"
 #include "plan/map.h"
 
-enum { BUFFER_BYTES = 16 * 1024, UNSTAGED_TILE_BYTES = 64 * 1024, PLAIN_UNIT = 64 };
+enum { BUFFER_BYTES = 16 * 1024, UNSTAGED_TILE_BYTES = 64 * 1024, STRETCH_BYTES = 8 * 1024 };
+// Blocks share a single line in multiples of this many elements.
+enum { LINE_UNIT = 64 };
 
 typedef struct {
     const MapPlan *plan;
@@ -168,22 +170,38 @@ static bool streams(const MapPlan *plan) {
     return plan->loop.count * plan->formats[OUT].size >= STREAM_FROM_BYTES && !in_place;
 }
 
-// The commonest case needs no tiles, which keeps a small call cheap.
-static bool is_one_plain_line(const MapPlan *plan) {
-    bool plain = plan->loop.rank == 1;
-    for (int k = 0; k < LOOP_ARRAYS; k++)
-        plain &= suits_loop(plan, k, plan->loop.axes[0]);
-    return plain;
+static void map_stretch(const MapPlan *plan, int64_t first, int64_t count) {
+    alignas(CACHE_LINE) char buffers[LOOP_ARRAYS][STRETCH_BYTES];
+    const Axis *axis = plan->loop.axes;
+    int64_t size = dtype_size(plan->dtype);
+    MapLines line = {.lines.size = 1, .items.size = count};
+    Run runs[LOOP_ARRAYS];
+    for (int k = 0; k < LOOP_ARRAYS; k++) {
+        int64_t stride = axis->stride.of[k];
+        runs[k] = run_at(plan->data[k] + first * stride, stride, plan->formats[k]);
+        bool suits = suits_loop(plan, k, *axis);
+        line.data[k] = suits ? runs[k].data : buffers[k];
+        line.items.stride.of[k] = stride ? size : 0;
+        if (!suits && k != OUT)
+            copy_run(packed_run(buffers[k], plan->dtype), runs[k], stride ? count : 1);
+    }
+    bool direct = line.data[OUT] == runs[OUT].data;
+    line.stream = direct && streams(plan);
+    LOOPS(map_loops)->map(plan->op, plan->dtype, &line);
+    if (!direct)
+        copy_run(runs[OUT], packed_run(buffers[OUT], plan->dtype), count);
 }
 
-static void map_plain_line(void *context, Block block) {
+// The commonest case, a single line, needs no tiles, which keeps a small call cheap.
+static void map_one_line(void *context, Block block) {
     const MapPlan *plan = context;
-    int64_t first = block.begin * PLAIN_UNIT;
-    MapLines line = {.lines.size = 1, .items = plan->loop.axes[0], .stream = streams(plan)};
-    line.items.size = least(block.end * PLAIN_UNIT, line.items.size) - first;
+    int64_t end = least(block.end * LINE_UNIT, plan->loop.count);
+    bool plain = true;
     for (int k = 0; k < LOOP_ARRAYS; k++)
-        line.data[k] = plan->data[k] + first * line.items.stride.of[k];
-    LOOPS(map_loops)->map(plan->op, plan->dtype, &line);
+        plain &= suits_loop(plan, k, plan->loop.axes[0]);
+    int64_t stretch = plain ? end : STRETCH_BYTES / dtype_size(plan->dtype);
+    for (int64_t first = block.begin * LINE_UNIT; first < end; first += stretch)
+        map_stretch(plan, first, least(stretch, end - first));
 }
 
 // Maps get through their bytes so fast that it takes more of them to be worth waking a thread.
@@ -198,9 +216,9 @@ static Status run_map(Call *call, Work work, BlockTask *task, void *context) {
 Status cpu_map(Call *call, const MapPlan *plan) {
     const int64_t shortest_streamed_line = 2 * KIB;
     Work work = map_work(plan);
-    work.units = ceil_div(plan->loop.count, PLAIN_UNIT);
-    if (is_one_plain_line(plan))
-        return run_map(call, work, map_plain_line, (void *)plan);
+    work.units = ceil_div(plan->loop.count, LINE_UNIT);
+    if (plan->loop.rank == 1)
+        return run_map(call, work, map_one_line, (void *)plan);
     Job job;
     job.plan = plan;
     cut_tiles(&job);
