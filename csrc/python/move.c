@@ -27,7 +27,7 @@ static Status gather(Request *request, const Arguments *arguments, int along) {
         !is_zero(arguments->fill_value))
         TRY(request_item(request, arguments->fill_value, &x->type, &fill));
     // As in x[:, idx], what lies together in x stays together.
-    if (!along && indices.indexing.first > 0)
+    if (!along && indices.indexing.first > 0 && indices.count == 1)
         request->layout = &x->view;
     TRY(request_output(request, arguments->out, &x->type, &shape, EXACT_TYPE, &out));
     forget_types(request, x, out);
