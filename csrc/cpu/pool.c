@@ -10,14 +10,17 @@
 // About twice the cost of a wake-up: calls in a loop find the workers ready.
 static const double SPIN_SECONDS = 120e-6;
 
-// Tickets only ever rise, so one that a worker claims late cannot belong to a later job.
+// A ticket is the right to run one block. Tickets only ever rise, so one that a worker claims late
+// cannot belong to a later job.
 static struct {
     alignas(CACHE_LINE) _Atomic int64_t next_ticket;
     _Atomic int64_t end_ticket;
-    int64_t first_ticket;
+    int64_t blocks;
     PoolTask *task;
     void *context;
     atomic_int threads;
+    int shares;
+    _Atomic int64_t next_block[THREAD_LIMIT]; // of each share
     alignas(CACHE_LINE) _Atomic int64_t finished_tickets;
     alignas(CACHE_LINE) fenv_t environment;
     alignas(CACHE_LINE) atomic_bool in_use;
@@ -53,6 +56,17 @@ static bool keep_spinning(double *deadline) {
     return now < *deadline;
 }
 
+// Each thread begins with a share of its own, so that call after call finds the same data in the
+// same core's cache. There are as many blocks as tickets, so some share has one left.
+static int64_t take_block(int worker) {
+    for (int share = worker % pool.shares;; share = (share + 1) % pool.shares) {
+        int64_t end = share_start(pool.blocks, pool.shares, share + 1);
+        int64_t block = pool.next_block[share] < end ? pool.next_block[share]++ : end;
+        if (block < end)
+            return block;
+    }
+}
+
 static bool run_one_block(int worker) {
     int64_t ticket = pool.next_ticket;
     int64_t end = 0;
@@ -64,7 +78,7 @@ static bool run_one_block(int worker) {
     // Rounding and subnormals must not depend on which thread runs a block.
     if (worker)
         (void)fesetenv(&pool.environment);
-    pool.task(pool.context, ticket - pool.first_ticket, worker);
+    pool.task(pool.context, take_block(worker), worker);
     if (++pool.finished_tickets == end && pool.caller_asleep) {
         pthread_mutex_lock(&pool.lock);
         pthread_cond_signal(&pool.job_finished);
@@ -161,11 +175,15 @@ void pool_run(PoolTask *task, void *context, int64_t blocks, int threads, bool b
     pool.task = task;
     pool.context = context;
     atomic_store_explicit(&pool.threads, threads, memory_order_relaxed);
-    pool.first_ticket = pool.end_ticket;
-    int64_t end = pool.first_ticket + blocks;
+    pool.blocks = blocks;
+    pool.shares = (int)least(threads, blocks);
+    for (int share = 0; share < pool.shares; share++)
+        atomic_store_explicit(&pool.next_block[share], share_start(blocks, pool.shares, share),
+                              memory_order_relaxed);
+    int64_t end = pool.end_ticket + blocks;
     pool.end_ticket = end;
-    if (pool.workers < least(threads, blocks) - 1)
-        start_workers((int)least(threads, blocks) - 1);
+    if (pool.workers < pool.shares - 1)
+        start_workers(pool.shares - 1);
     wake_workers(brief);
     while (run_one_block(0)) {
     }
