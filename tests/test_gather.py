@@ -163,6 +163,16 @@ def test_random_small_plain_gathers(backend, cases):
             simtops.gather(x, np.array([0, x.shape[axis]]), axis)
 
 
+@per_isa
+def test_random_picks_of_channels(backend, cases):
+    for rng in cases:
+        shape = (rng.integers(40, 300), rng.integers(1, 6), rng.integers(1, 3))
+        x = awkward(rng, random_bits(rng, shape, pick(rng, ["u1", "u2", "f4", "S3"])))
+        mode = pick(rng, MODES)
+        idx = awkward(rng, random_indices(rng, (rng.integers(1, 7),), shape[1], mode))
+        check(backend, rng, "gather", x, idx, 1, mode)
+
+
 def test_columns_of_a_fortran_array_stay_contiguous(rng):
     x = np.asfortranarray(rng.random((30, 20)))
     assert simtops.gather(x, [3, 1, 2], 1).flags.f_contiguous

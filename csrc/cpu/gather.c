@@ -196,11 +196,12 @@ static int64_t widest_strip(const Gather *job) {
     return most;
 }
 
-// Very short lines are better crossed by runs, unless each step has an index of its own.
-static bool has_lines(const Loop *loop) {
-    const Axis *items = innermost(loop);
-    return loop->rank > 1 &&
-           (items->size > 4 || (items[-1].stride.of[AUX] && items->stride.of[AUX]));
+// Very short lines are mostly better crossed by runs.
+static bool has_lines(const GatherPlan *plan) {
+    const Axis *items = innermost(&plan->loop);
+    return plan->loop.rank > 1 &&
+           (items->size > 4 || (items[-1].stride.of[AUX] && items->stride.of[AUX]) ||
+            picks_fields(&items[-1], items, plan->width));
 }
 
 // Returns the units of work.
@@ -248,7 +249,7 @@ Status cpu_gather(Call *call, const GatherPlan *plan) {
     job.bad = (BadIndex){0};
     bool cached = work.bytes <= 32 * KIB;
     bool cyclic = launch.kernel == KERNEL_STRIDED;
-    if (has_lines(&plan->loop) && !cyclic) {
+    if (has_lines(plan) && !cyclic) {
         work.units = cut_into_strips(&job, cached);
     } else {
         job.runs = runs_of(&plan->loop);

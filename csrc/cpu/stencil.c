@@ -85,7 +85,7 @@ static bool store_estimates(Sweep *sweep, const Tile *tile, const char *slab, in
             if (i == columns)
                 break;
             sweep->credit -= VALUES_A_DOUBT;
-            if (sweep->credit < -16 * VALUES_A_DOUBT)
+            if (sweep->credit < INT64_C(-16) * VALUES_A_DOUBT)
                 return false;
             int64_t point = i / channels;
             sweep_exactly(sweep, &(Tile){tile->at,
@@ -220,7 +220,7 @@ static int64_t cut_into_bands(Stencil *job, int cores) {
     int64_t halo = layout->grid.window[DEPTH] - 1;
     int64_t bands = greatest(depth / greatest(16 * halo, 1), 1);
     if (bands * tiles < 8 * (int64_t)cores && tiles % cores)
-        bands = round_up(bands, ceil_div(cores, tiles) * (tiles > cores ? 2 : 1));
+        bands = round_up(bands, ceil_div(cores, greatest(tiles, 1)) * (tiles > cores ? 2 : 1));
     job->band = round_up(greatest(ceil_div(depth, bands), halo / 2), halo ? 2 : 1);
     job->tiles[DEPTH] = ceil_div(depth, job->band);
     return tiles * job->tiles[DEPTH];
@@ -231,7 +231,7 @@ static int64_t cut_into_bands(Stencil *job, int cores) {
 static double estimate_error(const Grid *grid) {
     double roundings = 0;
     for (int d = 0; d < CHANNELS; d++)
-        roundings += grid->window[d] > 1 ? 3 + (double)(grid->window[d] / 2) : 0;
+        roundings += grid->window[d] > 1 ? 2 + (double)half_window(grid->window[d]) : 0;
     return roundings * 0x1.01p-24;
 }
 

@@ -67,6 +67,7 @@ INLINE bool gather_elements(int64_t width, int64_t index_size, int count, bool s
     return true;
 }
 
+#ifdef __AVX2__
 // Elements of 4 or 8 bytes, and indices likewise.
 INLINE bool gather_in_hardware(int64_t width, int64_t index_size, Line line, uint64_t last,
                                int64_t i) {
@@ -82,7 +83,7 @@ INLINE bool gather_in_hardware(int64_t width, int64_t index_size, Line line, uin
         _mm256_storeu_si256(out, _mm512_i64gather_epi32(index, line.in, 4));
     else
         _mm512_storeu_si512(out, _mm512_i64gather_epi64(index, line.in, 8));
-#elif defined(__AVX2__)
+#else
     for (int64_t half = i; half < i + BATCH; half += BATCH / 2) {
         const void *indices = line.indices + half * index_size;
         __m256i index = index_size == 4 ? _mm256_cvtepu32_epi64(_mm_loadu_si128(indices))
@@ -101,6 +102,7 @@ INLINE bool gather_in_hardware(int64_t width, int64_t index_size, Line line, uin
 #endif
     return true;
 }
+#endif
 
 INLINE bool gather_batch(int64_t width, int64_t index_size, Line line, uint64_t last, Hints hints,
                          int64_t i) {
@@ -313,7 +315,51 @@ static bool can_stream(const GatherTile *tile, const GatherTuning *tuning) {
     return (bits | tile->width) % CACHE_LINE == 0;
 }
 
+// One shuffle of bytes does several lines. Returns how many it has done: the last few lack the
+// 16 bytes that it reads and writes.
+static int64_t shuffle_lines(const GatherTile *tile) {
+#ifdef __AVX2__
+    int64_t in_pitch = tile->lines.stride.of[IN];
+    int64_t out_pitch = tile->lines.stride.of[OUT];
+    int64_t together = 16 / greatest(in_pitch, out_pitch);
+    char order[16] = {0};
+    for (int64_t i = 0; i < tile->items.size; i++) {
+        uint64_t index =
+            load_once(tile->index_size, tile->indices + i * tile->items.stride.of[AUX], 0);
+        int64_t offset = (int64_t)index * tile->scale;
+        if (index > tile->last || offset < 0 || offset + tile->width > in_pitch)
+            return 0;
+        for (int64_t line = 0; line < together; line++)
+            for (int64_t k = 0; k < tile->width; k++)
+                order[line * out_pitch + i * tile->width + k] =
+                    (char)(line * in_pitch + offset + k);
+    }
+    __m128i shuffle = _mm_loadu_si128((const __m128i *)order);
+    Line first = line_at(tile, 0);
+    int64_t line = 0;
+    for (int64_t end = tile->lines.size - 16; line < end; line += together)
+        _mm_storeu_si128(
+            (__m128i *)(first.out + line * out_pitch),
+            _mm_shuffle_epi8(_mm_loadu_si128((const __m128i *)(first.in + line * in_pitch)),
+                             shuffle));
+    return line;
+#else
+    return 0;
+#endif
+}
+
+static int64_t gather_fields(const GatherTile *tile) {
+    int64_t done = shuffle_lines(tile);
+    GatherTile rest = *tile;
+    rest.out += done * tile->lines.stride.of[OUT];
+    rest.in += done * tile->lines.stride.of[IN];
+    rest.lines.size -= done;
+    return done * tile->items.size + gather_with(&rest, &(Hints){0});
+}
+
 static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
+    if (picks_fields(&tile->lines, &tile->items, tile->width))
+        return gather_fields(tile);
     Hints hints = {.hardware = tuning->hardware,
                    .stream = tuning->stream && can_stream(tile, tuning)};
     int64_t count = tile->items.size;

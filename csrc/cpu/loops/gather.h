@@ -36,6 +36,14 @@ INLINE bool is_packed_tile(const GatherTile *tile) {
            stride[OUT] == tile->width && stride[IN] == 0 && stride[AUX] == tile->index_size;
 }
 
+// The same fields of many small structures, such as the channels of pixels.
+INLINE bool picks_fields(const Axis *lines, const Axis *items, int64_t width) {
+    const int64_t *pitch = lines->stride.of;
+    return lines->size >= 48 && pitch[AUX] == 0 && pitch[IN] > 0 && pitch[IN] <= 16 &&
+           pitch[OUT] <= 16 && pitch[OUT] == items->size * width &&
+           items->stride.of[OUT] == width && items->stride.of[IN] == 0;
+}
+
 INLINE bool has_loop(const GatherTile *tile) {
     return tile->index_size >= 4 || is_packed_tile(tile);
 }
