@@ -1,11 +1,15 @@
 #include "cpu/ring.h"
 
-static void turn(Grid *grid) {
-    Axis height = grid->axes[HEIGHT];
-    grid->axes[HEIGHT] = grid->axes[DEPTH];
-    grid->axes[DEPTH] = height;
-    grid->window[DEPTH] = grid->window[HEIGHT];
-    grid->window[HEIGHT] = 1;
+// An image of long rows is walked row by row. A volume whose slabs are tiny is walked across them,
+// unless it is separable: the order of its passes decides the bits.
+static int choose_walked_axis(const Grid *grid) {
+    enum { LONG_ROW = 192, SMALL_SLAB = 96 };
+    const Axis *axes = grid->axes;
+    int64_t row = axes[WIDTH].size * axes[CHANNELS].size;
+    if (grid->window[DEPTH] == 1 && grid->window[HEIGHT] > 1 && row >= LONG_ROW)
+        return HEIGHT;
+    bool tiny = row * axes[HEIGHT].size < SMALL_SLAB && axes[DEPTH].size > 2 * axes[WIDTH].size;
+    return tiny && !grid->separable ? WIDTH : DEPTH;
 }
 
 static int64_t even_span(int64_t size, int64_t longest) {
@@ -57,15 +61,14 @@ static void size_buffers(RingLayout *layout) {
 }
 
 void lay_out_ring(RingLayout *layout, const StencilPlan *plan, DType value_dtype, bool may_turn) {
-    enum { LONG_ROW = 192 };
-    Grid *grid = &layout->grid;
-    *grid = plan->grid;
     layout->plan = plan;
     layout->value_dtype = value_dtype;
-    layout->turned = may_turn && grid->window[DEPTH] == 1 && grid->window[HEIGHT] > 1 &&
-                     grid->axes[WIDTH].size * grid->axes[CHANNELS].size >= LONG_ROW;
-    if (layout->turned)
-        turn(grid);
+    layout->walked = may_turn ? choose_walked_axis(&plan->grid) : DEPTH;
+    layout->grid = plan->grid;
+    for (int d = 0; d < CHANNELS; d++) {
+        layout->grid.axes[d] = plan->grid.axes[turned_axis(layout, d)];
+        layout->grid.window[d] = plan->grid.window[turned_axis(layout, d)];
+    }
     choose_spans(layout);
     size_buffers(layout);
 }
@@ -85,16 +88,19 @@ static int64_t find_period(const RingLayout *layout, const Tap *list, int64_t co
 
 // Skipping the zeros also keeps a NaN out of the sums that give it no weight.
 static void add_dense_pass(RingLayout *layout, Tap *list) {
-    const int64_t *window = layout->grid.window;
+    const int64_t *window = layout->plan->grid.window;
     const double *weight = layout->plan->weights;
+    int64_t steps[WINDOWED_AXES];
+    steps[turned_axis(layout, DEPTH)] = layout->ring_step;
+    steps[turned_axis(layout, HEIGHT)] = layout->loaded_pitch;
+    steps[turned_axis(layout, WIDTH)] = point_size(layout);
     int64_t count = 0;
     for (int64_t z = 0; z < window[DEPTH]; z++)
         for (int64_t y = 0; y < window[HEIGHT]; y++)
             for (int64_t x = 0; x < window[WIDTH]; x++, weight++)
                 if (*weight != 0)
-                    list[count++] = (Tap){z * layout->ring_step + y * layout->loaded_pitch +
-                                              x * point_size(layout),
-                                          0, *weight};
+                    list[count++] =
+                        (Tap){z * steps[DEPTH] + y * steps[HEIGHT] + x * steps[WIDTH], 0, *weight};
     layout->passes[layout->pass_count++] =
         (Pass){{list, 0, count, find_period(layout, list, count)}, layout->loaded_pitch, 0};
 }

@@ -22,7 +22,7 @@ typedef struct {
 typedef struct {
     const StencilPlan *plan;
     Grid grid;
-    bool turned; // the plan's height is the grid's depth, and the other way round
+    int walked; // the plan's axis that has changed places with the depth
     DType value_dtype;
     int64_t spans[GRID_AXES];    // of the largest tile, which may have any depth
     int64_t layers;              // slabs of output that are summed together
@@ -40,10 +40,15 @@ typedef struct {
     int64_t first[GRID_AXES], spans[GRID_AXES];
 } Tile;
 
+// The plan's axis for one of the grid's, and the other way round.
+INLINE int turned_axis(const RingLayout *layout, int axis) {
+    return axis == DEPTH ? layout->walked : axis == layout->walked ? DEPTH : axis;
+}
+
 // Values in a row of a tile's outputs.
 INLINE int64_t tile_columns(const Tile *tile) { return tile->spans[WIDTH] * tile->spans[CHANNELS]; }
 
-// `may_turn` lets an image be walked row by row, which suits all but the smallest regions.
+// `may_turn` lets another axis stand for the depth, which suits all but the smallest regions.
 void lay_out_ring(RingLayout *layout, const StencilPlan *plan, DType value_dtype, bool may_turn);
 // Lists the taps of the passes in scratch.
 Status list_taps(Call *call, RingLayout *layout);

@@ -60,9 +60,9 @@ static void enter_ring(const RingLayout *layout, const Tile *tile, char *slot, c
 // Sums a region of the estimated layout in float64.
 static void sweep_exactly(const Sweep *sweep, const Tile *region) {
     Tile same = *region;
-    for (int d = DEPTH; sweep->layout->turned && d <= HEIGHT; d++) {
-        same.first[d] = region->first[DEPTH + HEIGHT - d];
-        same.spans[d] = region->spans[DEPTH + HEIGHT - d];
+    for (int d = DEPTH; d < CHANNELS; d++) {
+        same.first[d] = region->first[turned_axis(sweep->layout, d)];
+        same.spans[d] = region->spans[turned_axis(sweep->layout, d)];
     }
     sweep_region(&(Sweep){sweep->job, &sweep->job->exact, sweep->ring + sweep->layout->buffer_size},
                  &same);
