@@ -26,7 +26,9 @@ class Trial:
     """One call with fresh arguments. Building `Segments` counts as part of the call."""
 
     def __init__(self, name, convert, scale, out=False, **keywords):
-        self.function, self.expected = getattr(simtops, name), on_cpu(name, scale)
+        options = {"op": "sum"} if name in SCATTERS else {}  # Unlike "set", it needs scratch.
+        self.function = functools.partial(getattr(simtops, name), **options)
+        self.expected = parts(self.function(*arguments(name, scale=scale), device="cpu"))
         self.args, self.keywords = arguments(name, convert, scale), keywords
         self.ids = convert(np.arange(6 * scale) % 4) if name == "segment_reduce" else None
         if out and name not in SCATTERS:
@@ -34,14 +36,16 @@ class Trial:
 
     def run(self):
         if self.ids is not None:
-            simtops.Segments(ids=self.ids)
+            # Kept, since no exception can come from freeing it.
+            self.segments = simtops.Segments(ids=self.ids, size=4)
         self.result = self.function(*self.args, **self.keywords)
 
     def reference_counts(self):
         return [sys.getrefcount(x) for x in self.args if not isinstance(x, int)]
 
     def check(self):
-        assert_same([simtops.to_numpy(part) for part in parts(self.result)], self.expected)
+        results = [simtops.to_numpy(part) for part in parts(self.result)]
+        assert_same([part.astype(part.dtype.name) for part in results], self.expected)
 
 
 def trials(name, device, large=SCALE):
@@ -142,8 +146,7 @@ def fail_one_driver_call(emulator, make, n):
         trial = make()
         trial.run()
     else:
-        # No exception can come from freeing an array, which the call's temporaries may need.
-        assert not emulator.failures_injected() or trial.ids is not None, "the call is not checked"
+        assert not emulator.failures_injected(), "the call is not checked"
     trial.check()
     del trial
     assert_only_failed_frees_leak(emulator)

@@ -179,3 +179,12 @@ def test_subnormals_add_exactly(backend, dtype):
     bits = np.ones((100, 2), f"u{dtype.itemsize}")
     for result in each_direction(backend.sum, bits.view(dtype)):
         assert np.asarray(result).view(bits.dtype) == 100
+
+
+def test_a_wider_out_gets_the_unrounded_result(backend):
+    x = np.float32([[2**24, 1], [1, 1]])
+    assert_same(backend.sum(x, 0, out=np.empty(2)), [2.0**24 + 1, 2])
+    assert_same(backend.cumsum(x, 0, out=np.empty((2, 2)))[1], [2.0**24 + 1, 2])
+    whole = simtops.Segments(offsets=[0, 2])
+    assert_same(backend.segment_reduce(x, whole, out=np.empty((1, 2))), [[2.0**24 + 1, 2]])
+    assert_same(backend.sum(x, 0, dtype="f4", out=np.empty(2)), [2.0**24, 2])

@@ -43,7 +43,8 @@ def failures(python, call, **variables):
 @every_family
 def test_each_host_allocation_may_fail(python, failing_malloc, device, name):
     device, variables = device
-    assert failures(
+    allocates = (name, device) != ("scatter_along_axis", "cpu")  # On short lines, it does not.
+    assert allocates <= failures(
         python,
         f"fail_each_malloc({name!r}, {device!r})",
         LD_PRELOAD=f"{failing_malloc} {os.environ.get('LD_PRELOAD', '')}",

@@ -3,7 +3,8 @@
 
 #include "cpu/folder.h"
 
-// The most entries, and the most ranges, in one call: on one column, and on more.
+// The most entries, and the most ranges, in one call: on one column, and for sums and extremes of
+// more.
 enum { RANGE_LIMIT = STAGE_BYTES / 8, BAG_LIMIT = 2048 };
 
 // One tile of kept steps, within one line of them.

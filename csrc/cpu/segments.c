@@ -109,6 +109,9 @@ Status cpu_segments(Call *call, const FoldPlan *plan) {
     job.cell = job.tile_span == 1    ? RANGE_LIMIT / 2
                : job.tile_span <= 64 ? BAG_LIMIT / 2
                                      : BAG_LIMIT / 4;
+    // Large partials get longer cells, or they would take much memory beside the input.
+    if (job.tile_span > 64 && plan->fold.kind == FOLD_MOMENTS)
+        job.cell *= 4;
     job.cells = ceil_div(plan->grouping.count + plan->grouping.size, job.cell);
     if (plan->grouping.count > job.cell)
         TRY(folder_allocate(call, &job.folder, 2 * job.cells * plan->kept.count, &job.parts));

@@ -56,13 +56,19 @@ Status parse_reduction(Request *request, const Operand *x, Reduction *r) {
     return request_item(request, arguments->fill_value, &type, &r->fill);
 }
 
-Status reduction_output(Request *request, PyObject *out, const Reduction *reduction,
-                        const Shape *shape, Operand **operand) {
+Status reduction_output(Request *request, PyObject *out, Reduction *reduction, const Shape *shape,
+                        Operand **operand) {
     if (reduction->mode == FINISH_LATER)
         return partials_output(request, reduction, &request->operands[0].view, shape, operand);
     ElementType type = element_type(reduction->result);
     TRY(request_output(request, out, &type, shape, SAME_KIND, operand));
     Format *written = &request->outputs[request->output_count - 1].format;
+    // As in NumPy, a wider `out` gets the digits that it can hold.
+    DType part = real_part(reduction->result);
+    if (is_float(part) && !is_extreme(reduction->op) && !reduction->fill &&
+        written->dtype != OPAQUE && dtype_size(real_part(written->dtype)) > dtype_size(part) &&
+        !is_given(request->arguments->dtype))
+        reduction->result = written->dtype;
     if (written->dtype != reduction->result)
         *written = type.format;
     return OK;

@@ -7,7 +7,7 @@
 
 // `reduction` comes with its operator, mode, `segmented` and weights, and leaves complete.
 Status parse_reduction(Request *request, const Operand *x, Reduction *reduction);
-// An output for results of `shape`. Whatever the caller's array is, the view has their dtype.
-Status reduction_output(Request *request, PyObject *out, const Reduction *reduction,
-                        const Shape *shape, Operand **operand);
+// An output for results of `shape`. Its view has their dtype, which a wider `out` may change.
+Status reduction_output(Request *request, PyObject *out, Reduction *reduction, const Shape *shape,
+                        Operand **operand);
 Status parse_reducing_operator(PyObject *argument, Operator *op);

@@ -53,6 +53,8 @@ static Status take_stored(Request *request, PyObject *array, const View **view) 
         return OK;
     TRY(request_input(request, array, &operand));
     request->like = like;
+    // Segments are complete once built and never change, so any stream may read them at once.
+    operand->stream = NULL;
     *view = &operand->view;
     return OK;
 }

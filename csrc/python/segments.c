@@ -75,6 +75,8 @@ static Status infer_size(const Operand *ids, int64_t *size) {
     PyObject *highest =
         call_imported("_simtops", "max", "(O)", ids->kind == KIND_PLAIN ? ids->owner : ids->object);
     NEED(highest);
+    Py_SETREF(highest, call_imported("_simtops", "to_numpy", "(O)", highest));
+    NEED(highest);
     Py_SETREF(highest, PyNumber_Long(highest));
     NEED(highest);
     *size = PyNumber_AsSsize_t(highest, NULL);
@@ -113,7 +115,10 @@ static Status from_ids(Request *request, Segments *segments, Mode mode) {
     TRY(request_start(request));
     TRY(op_positions(request->call, ids, NULL, &given->view,
                      index_rule(mode, given->view.format.dtype, segments->size)));
-    return offsets ? group(request->call, segments, offsets->data, order->data) : OK;
+    if (!offsets)
+        return OK;
+    TRY(group(request->call, segments, offsets->data, order->data));
+    return request->link.gpu->wait(request->call);
 }
 
 static Status create_on_host(Request *request, int64_t count, Operand *operand) {
