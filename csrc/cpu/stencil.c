@@ -220,9 +220,9 @@ static int64_t cut_into_bands(Stencil *job, int cores) {
     int64_t halo = layout->grid.window[DEPTH] - 1;
     int64_t bands = greatest(depth / greatest(16 * halo, 1), 1);
     if (bands * tiles < 8 * (int64_t)cores && tiles % cores)
-        bands = round_up(bands, ceil_div(cores, greatest(tiles, 1)) * (tiles > cores ? 2 : 1));
+        bands = round_up(bands, ceil_div(cores, tiles) * (tiles > cores ? 2 : 1));
     job->band = round_up(greatest(ceil_div(depth, bands), halo / 2), halo ? 2 : 1);
-    job->tiles[DEPTH] = ceil_div(depth, job->band);
+    job->tiles[DEPTH] = ceil_div(depth, greatest(job->band, 1));
     return tiles * job->tiles[DEPTH];
 }
 
