@@ -6,9 +6,10 @@
 
 #define DEVICE static __device__ __forceinline__
 
-// The entry point that the host finds by name. Its body calls one template instance.
+// The entry point that the host finds by name. Its body calls one template instance. Asking for
+// only one resident block stops ptxas from spilling to fit a second; 0 leaves the choice to it.
 #define KERNEL(name, Args, max_threads, ...)                                                       \
-    extern "C" __global__ void __launch_bounds__(max_threads)                                      \
+    extern "C" __global__ void __launch_bounds__(max_threads, (max_threads) < 1024 ? 1 : 0)        \
         name(const __grid_constant__ Args args) {                                                  \
         __VA_ARGS__(args);                                                                         \
     }

@@ -56,6 +56,7 @@ def test_no_kernel_spills_or_has_a_stack_frame(fatbins, ptx):
     [
         (r"copy_16|transpose_16|gather_packed_16", "ld st"),
         (r"gather_vector(32|64)_(1|2)", "ld"),
+        (r"lines_FOLD_\w+|columns_FOLD_\w+(FLOAT|INT)(32|64)_0", "ld"),
         (r"gather_vector(32|64)_(4|8|16)", "ld st"),
     ],
 )
