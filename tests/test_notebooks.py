@@ -57,7 +57,9 @@ def test_it_runs(path, device, request, tmp_path):
         environment |= request.getfixturevalue("gpu_variables")
     else:
         environment["CUDA_VISIBLE_DEVICES"] = ""
-    client = nbclient.NotebookClient(notebook, resources={"metadata": {"path": tmp_path}})
+    client = nbclient.NotebookClient(
+        notebook, coalesce_streams=True, resources={"metadata": {"path": tmp_path}}
+    )
     client.execute(env=environment)
 
     assert outputs(notebook)[-1].text.startswith(device)
