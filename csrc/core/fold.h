@@ -61,7 +61,8 @@ INLINE uint64_t key_of(Fold f, uint64_t bits) {
 
 // Where NaNs are skipped, a key of NaN stands for no element yet.
 INLINE uint64_t lowest_key(Fold f) {
-    return is_float(f.dtype) ? from_double(f.dtype, f.skipna ? NAN : -INFINITY) : sign_bit(f.dtype);
+    return is_float(f.dtype) ? from_double(f.dtype, f.skipna ? (double)NAN : -HUGE_VAL)
+                             : sign_bit(f.dtype);
 }
 
 INLINE Partial fold_start(Fold f) {

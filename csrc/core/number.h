@@ -142,7 +142,7 @@ INLINE uint32_t from_float(DType dtype, float value) {
 }
 
 INLINE uint64_t low_bits(DType dtype, uint64_t bits) {
-    return bits & UINT64_MAX >> (64 - 8 * dtype_size(dtype));
+    return dtype_size(dtype) >= 8 ? bits : bits & UINT64_MAX >> (64 - 8 * dtype_size(dtype));
 }
 
 // Floats are rounded once. Integers are truncated and wrap; NaN and values beyond 64 bits give 0.

@@ -39,20 +39,20 @@ static bool read_slots(Bins *job, int64_t *slots, const Loop *loop, Offsets at, 
     return true;
 }
 
-static void fold_band(const Folder *folder, Partials all, Entries *entries, int64_t *slots,
+static void fold_band(const Folder *folder, Partials all, Entries band, int64_t *slots,
                       const char *in, char *buffer) {
     const FoldPlan *plan = folder->plan;
     int64_t offsets[STAGE];
     folder_stage(folder, buffer,
                  (Tile){run_at(in, innermost(&plan->kept)->stride.of[IN], plan->in_format),
-                        plan->entries.axes[0].stride.of[IN], entries->count, entries->columns});
-    for (int64_t i = 0; i < entries->count; i++) {
-        offsets[i] = i * entries->columns * folder->size;
-        slots[i] *= entries->columns;
+                        plan->entries.axes[0].stride.of[IN], band.count, band.columns});
+    for (int64_t i = 0; i < band.count; i++) {
+        offsets[i] = i * band.columns * folder->size;
+        slots[i] *= band.columns;
     }
-    entries->in = buffer;
-    entries->offsets = offsets;
-    folder_rows(folder, all, entries, 0, buffer);
+    band.in = buffer;
+    band.offsets = offsets;
+    folder_rows(folder, all, &band, 0, buffer);
 }
 
 // A band in which each line has ids of its own. Only scatters have these, so there are no weights.
@@ -102,7 +102,7 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
                      run_at(w.data + first * w.stride, w.stride, w.format), count);
         Entries entries = {NULL, count, lines.columns, NULL, slots, places, weights};
         if (job->band > 1) {
-            fold_band(folder, all, &entries, slots,
+            fold_band(folder, all, entries, slots,
                       plan->in + at.of[IN] + locate(&plan->entries, first).of[IN], buffer);
             continue;
         }

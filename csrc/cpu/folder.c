@@ -27,7 +27,7 @@ void folder_open(Folder *folder, const FoldPlan *plan) {
 }
 
 Status folder_allocate(Call *call, const Folder *folder, int64_t count, Partials *partials) {
-    *partials = (Partials){.pitch = round_up(count * 8, CACHE_LINE) + 5 * CACHE_LINE};
+    *partials = (Partials){.pitch = round_up(count * 8, CACHE_LINE) + INT64_C(5) * CACHE_LINE};
     return call_scratch(call, field_span(folder->plan->fold), partials->pitch, &partials->data);
 }
 

@@ -85,11 +85,11 @@ static void gather_elements(const Folder *folder, char *elements, const char *in
 }
 
 // Marks where segments start and spreads the marks: a loop for each would mispredict its end.
-static void fill_slots(int64_t *slots, int64_t count, const int64_t *bounds, int64_t *segment,
-                       int64_t first, int64_t columns) {
+static void fill_slots(int64_t *slots, int64_t count, const int64_t *bounds, int64_t ranges,
+                       int64_t *segment, int64_t first, int64_t columns) {
     int64_t s = *segment;
     LOOPS(position_loops)->series(slots, count, s * columns, 0);
-    for (; bounds[s + 1] < first + count; s++)
+    for (; s + 1 < ranges && bounds[s + 1] < first + count; s++)
         slots[bounds[s + 1] - first] = (s + 1) * columns;
     *segment = s;
     int64_t slot = 0;
@@ -109,7 +109,7 @@ static void fold_by_slots(const RangeTile *tile, const int64_t *bounds, int64_t 
     folder_start(folder, all, count * tile->columns);
     for (int64_t first = bounds[0], segment = 0; first < bounds[count]; first += STAGE) {
         int64_t n = least(STAGE, bounds[count] - first);
-        fill_slots(l.slots, n, bounds, &segment, first, tile->columns);
+        fill_slots(l.slots, n, bounds, count, &segment, first, tile->columns);
         if (plan->fold.kind == FOLD_POSITION)
             find_places(&plan->grouping, l.places, first, n);
         if (!look_up(tile, l.offsets, packed_run(l.weights, weight_dtype(plan->fold)), first, n))

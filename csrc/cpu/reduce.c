@@ -119,7 +119,7 @@ static void fold_columns(const Reduce *job, Workspace *space, Range tile, Range 
             continue;
         }
         rows.columns = least(tile.count, across->size);
-        rows.ahead = rows.count > 2 * FOLD_STEP ? FOLD_STEP : 0;
+        rows.ahead = rows.count / 2 > FOLD_STEP ? FOLD_STEP : 0;
         for (int64_t done = 0; done < tile.count; done += rows.columns) {
             rows.in = folder->plan->in + locate(job->kept, tile.first + done).of[IN];
             folder_rows(folder, partials_from(partials_of(space), done), &rows,
@@ -136,7 +136,7 @@ static void fold_narrow_columns(const Reduce *job, Workspace *space, Range tile,
     int64_t offsets[ROWS_AT_ONCE];
     int64_t places[ROWS_AT_ONCE];
     Entries rows = {folder->plan->in + locate(job->kept, tile.first).of[IN], .offsets = offsets,
-                    .places = places, .ahead = 2 * FOLD_STEP};
+                    .places = places, .ahead = INT64_C(2) * FOLD_STEP};
     folder_start(folder, all, job->copies * tile.count);
     for (int64_t first = piece.first, end = first + piece.count; first < end;) {
         int64_t copies = least(job->copies, end - first);

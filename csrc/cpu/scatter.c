@@ -200,7 +200,7 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
         job.format.dtype != OPAQUE && !same_format(plan->in_format, native(job.format.dtype));
     int64_t width = job.format.size;
     // A few columns are quicker one by one, unless they are only copied.
-    if (!job.staged && (plan->op == OP_SET || innermost(&job.loop)->size > 4))
+    if (!job.staged && (plan->op == OP_SET || innermost(&plan->loop)->size > 4))
         width = loop_widen_item(&job.loop, width, WIDEST_ROW_BYTES);
     job.columns = width > job.format.size ? width / job.format.size : 1;
     int64_t span = loop_span(&plan->rows, IN);

@@ -4,7 +4,6 @@
 #include "plan/fold.h"
 #include "plan/scatter.h"
 
-
 typedef struct {
     Call *call;
     Operator op;

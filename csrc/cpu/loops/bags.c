@@ -38,8 +38,9 @@ INLINE Chunk load_strided(Strip s, const char *row, int64_t stride) {
     Chunk16 halves = {0};
     Chunk32 words = {0};
     Chunk64 doubles = {0};
+    const int lanes = VECTOR_BYTES / dtype_size(s.f.dtype);
 #pragma GCC unroll 16
-    for (int k = 0; k < VECTOR_BYTES / dtype_size(s.f.dtype); k++) {
+    for (int k = 0; k < lanes; k++) {
         uint64_t bits = load_bits(size, row + least(k, s.lanes - 1) * stride, 0);
         if (size == 2)
             halves[k] = (int16_t)bits;

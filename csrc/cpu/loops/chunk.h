@@ -41,8 +41,9 @@ INLINE Chunk lanes_above(DType dtype, Chunk a, Chunk b) {
 }
 
 INLINE Chunk nan_lanes(DType dtype, Chunk a) {
-    return dtype == FLOAT32   ? (Chunk)((FloatChunk)a != (FloatChunk)a)
-           : dtype == FLOAT64 ? (Chunk)((DoubleChunk)a != (DoubleChunk)a)
+    Chunk same = a;
+    return dtype == FLOAT32   ? (Chunk)((FloatChunk)a != (FloatChunk)same)
+           : dtype == FLOAT64 ? (Chunk)((DoubleChunk)a != (DoubleChunk)same)
                               : (Chunk){0};
 }
 

@@ -94,17 +94,19 @@ INLINE Partial add_items(Fold f, Partial p, const Entries *e, int64_t i, int n) 
 // A run of one slot stays in registers: through memory, each update would wait for the last.
 INLINE void fold_items(Fold f, Partials all, const Entries *entries) {
     enum { RUN = 4 * FOLD_STEP };
+    const int64_t size = dtype_size(f.dtype);
     Entries e = *entries;
     for (int64_t first = 0; first < e.count; first += RUN) {
         int64_t end = least(first + RUN, e.count);
-        for (int64_t at = 0; at < RUN * dtype_size(f.dtype); at += CACHE_LINE)
-            prefetch(e.in, first * dtype_size(f.dtype) + at + 2 * LINE_BYTES_AHEAD);
+        for (int64_t at = 0; at < RUN * size; at += CACHE_LINE)
+            prefetch(e.in, first * size + at + INT64_C(2) * LINE_BYTES_AHEAD);
         if (end - first == RUN && share_a_slot(e.slots + first, RUN)) {
             Partial p = load_partial(f, all, e.slots[first]);
             if (f.kind == FOLD_EXTREME)
-                p = fold_join(f, p, fold_key_line(f, e.in + first * dtype_size(f.dtype), RUN, 0));
+                p = fold_join(f, p, fold_key_line(f, e.in + first * size, RUN, 0));
             else
-                for (int64_t i = first; i < end; i += FOLD_STEP) p = add_items(f, p, &e, i, FOLD_STEP);
+                for (int64_t i = first; i < end; i += FOLD_STEP)
+                    p = add_items(f, p, &e, i, FOLD_STEP);
             store_partial(f, all, e.slots[first], p);
             continue;
         }

@@ -137,13 +137,13 @@ INLINE int64_t find_key(Fold f, const char *line, int64_t bytes, uint64_t key) {
 }
 
 INLINE Extremes lane_extremes(Fold f, const char *line, int64_t bytes) {
-    enum { CHAINS = 4 };
+    enum { CHAINS = 4, STEP_BYTES = CHAINS * VECTOR_BYTES };
     const int size = dtype_size(f.dtype);
     Chunk lowest = chunk_of(size, lowest_key(f));
     Extremes e[CHAINS] = {{lowest, lowest}, {lowest, lowest}, {lowest, lowest}, {lowest, lowest}};
     int64_t at = 0;
-    if (bytes >= CHAINS * VECTOR_BYTES) {
-        for (; at + CHAINS * VECTOR_BYTES <= bytes; at += CHAINS * VECTOR_BYTES) {
+    if (bytes >= STEP_BYTES) {
+        for (; at + STEP_BYTES <= bytes; at += STEP_BYTES) {
             UNROLLED
             for (int64_t k = 0; k < CHAINS; k++) {
                 if (k * VECTOR_BYTES % CACHE_LINE == 0)

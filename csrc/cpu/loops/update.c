@@ -66,14 +66,15 @@ INLINE void combine_all(Operator op, DType dtype, Updates u) {
 #define FOR_EACH_SIGNED(X, op) X(op, INT8) X(op, INT16) X(op, INT32) X(op, INT64)
 #define FOR_EACH_WIDE_FLOAT(X, op) X(op, FLOAT32) X(op, FLOAT64)
 #define FOR_EACH_WRAPPING(X, op) FOR_EACH_SIZE(X, op) FOR_EACH_WIDE_FLOAT(X, op)
-#define FOR_EACH_ORDERED(X, op) FOR_EACH_WRAPPING(X, op) FOR_EACH_SIGNED(X, op)
-#define FOR_EACH_LOOP(X)                                                                           \
-    FOR_EACH_WRAPPING(X, OP_SUM)                                                                   \
-    FOR_EACH_WRAPPING(X, OP_PROD)                                                                  \
-    FOR_EACH_ORDERED(X, OP_MIN)                                                                    \
-    FOR_EACH_ORDERED(X, OP_MAX)                                                                    \
-    X(OP_MIN, FLOAT16) X(OP_MAX, FLOAT16) X(OP_MIN, BFLOAT16) X(OP_MAX, BFLOAT16)                  \
-        FOR_EACH_SIZE(X, OP_AND) FOR_EACH_SIZE(X, OP_OR) FOR_EACH_SIZE(X, OP_XOR)
+#define FOR_EACH_HALF(X, op) X(op, FLOAT16) X(op, BFLOAT16)
+#define FOR_EACH_ORDERED(X, op) FOR_EACH_WRAPPING(X, op) FOR_EACH_SIGNED(X, op) FOR_EACH_HALF(X, op)
+#define FOR_EACH_BITWISE(X)                                                                        \
+    FOR_EACH_SIZE(X, OP_AND) FOR_EACH_SIZE(X, OP_OR) FOR_EACH_SIZE(X, OP_XOR)
+// clang-format off
+#define FOR_EACH_LOOP(X) \
+    FOR_EACH_WRAPPING(X, OP_SUM) FOR_EACH_WRAPPING(X, OP_PROD) \
+    FOR_EACH_ORDERED(X, OP_MIN) FOR_EACH_ORDERED(X, OP_MAX) FOR_EACH_BITWISE(X)
+// clang-format on
 
 // Functions of their own: inside one large function these loops run short of registers.
 #define DEFINE_RUN(OP, DTYPE)                                                                      \
@@ -96,6 +97,7 @@ static int64_t run(Operator op, Format format, const UpdateRun *updates) {
     static int64_t (*const loops[OP_XOR + 1][OPAQUE + 1])(const UpdateRun *) = {
         FOR_EACH_SIZE(RUN, OP_SET) FOR_EACH_LOOP(RUN)};
     DType dtype = loop_dtype(op, format);
+    // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Branch): what is not listed is NULL.
     return loops[op][dtype] ? loops[op][dtype](updates) : 0;
 }
 
