@@ -2,6 +2,7 @@
 
 #include <fenv.h>
 #include <pthread.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <stdatomic.h>
@@ -9,6 +10,8 @@
 
 // About twice the cost of a wake-up: calls in a loop find the workers ready.
 static const double SPIN_SECONDS = 120e-6;
+// After this long an idle worker gives way, in case it shares a core with the caller.
+static const double GREEDY_SECONDS = 5e-6;
 
 // A ticket is the right to run one block. Tickets only ever rise, so one that a worker claims late
 // cannot belong to a later job.
@@ -105,6 +108,8 @@ static void *work(void *number) {
         } else if (!keep_spinning(&deadline)) {
             sleep_until_woken(worker);
             deadline = 0;
+        } else if (monotonic_seconds() > deadline - SPIN_SECONDS + GREEDY_SECONDS) {
+            sched_yield();
         }
     }
     return NULL;

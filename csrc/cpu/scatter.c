@@ -192,7 +192,7 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     Scatter job;
     job.plan = plan;
     job.bad = (BadIndex){0};
-    loop_copy(&job.loop, &plan->loop);
+    job.loop = plan->loop;
     job.format = plan->out_format;
     if (plan->op == OP_SET && same_format(plan->in_format, job.format))
         job.format = raw_bytes(job.format.size);
