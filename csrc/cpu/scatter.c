@@ -21,7 +21,7 @@ typedef struct {
     int64_t columns; // elements in a step of the loop
     Format format;   // of the target; raw bytes if values are only copied
     bool staged;     // the values need a cast
-    bool prefetch;
+    bool prefetch, crowded;
     int line_axis;  // runs follow it; NO_AXIS if that would reorder the entries
     int value_axis; // finest in the values, and taken inside each tile of a line; or NO_AXIS
     int split_axis; // blocks share it out; with NO_AXIS they share out the positions
@@ -88,7 +88,7 @@ static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t cou
         in = packed_run(stage_run(values, job->format.dtype, in, count), job->format.dtype);
     UpdateRun run = {
         plan->out + at.of[OUT],           in.data, (const char *)wide, stride.of[OUT], in.stride, 0,
-        plan->rows.axes[0].stride.of[IN], count,   plan->rule.size};
+        plan->rows.axes[0].stride.of[IN], count,   plan->rule.size,    job->crowded};
     if (indices.stride) {
         run.indices = stage_run(wide, dtype, indices, count);
         run.index_step = sizeof(int64_t);
@@ -206,6 +206,10 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     int64_t span = loop_span(&plan->rows, IN);
     job.prefetch = job.columns > 1 ? span >= ROWS_PREFETCH_FROM_BYTES
                                    : span >= ELEMENTS_PREFETCH_FROM_BYTES && job.loop.count > STAGE;
+    int64_t entries = 1;
+    for (int d = 0; d < plan->loop.rank; d++)
+        entries *= is_entry_axis(&plan->loop.axes[d]) ? plan->loop.axes[d].size : 1;
+    job.crowded = entries / 16 >= plan->rule.size;
     choose_axes(&job);
     Work work = scatter_work(plan);
     work.units = job.split_axis == NO_AXIS ? plan->rule.size : job.loop.axes[job.split_axis].size;

@@ -167,9 +167,9 @@ static Status on_cpu(Scatter *job) {
     // Bins cost in proportion to their number, and more once they leave the cache.
     bool dense = count >= (size <= MIB ? 2 : 16) * size;
     if (!rounds(job->op, dtype) || dtype == FLOAT64) {
-        // Exact in place, so bins are only for sharing one long line among the cores.
+        // Exact in place, so bins are only for sharing a few long lines among the cores.
         bool shares = (job->op == OP_SUM || is_extreme(job->op)) && count >= 16 * KIB && dense &&
-                      count >= 3 * size && has_narrow_rows(job);
+                      count >= 3 * size && (job->along || has_narrow_rows(job));
         return shares ? through_bins(job) : in_place(job);
     }
     if (dtype == FLOAT32 && count <= LONGEST_NARROW_RUN)

@@ -24,6 +24,7 @@ INLINE int64_t widen_halves(DType to, void *out, const void *in, int64_t count) 
 #ifdef __F16C__
     for (; i + FLOAT_LANES <= count; i += FLOAT_LANES) {
         FloatChunk floats = load_halves(in, i);
+        prefetch_far(in, 2 * i + 16 * KIB);
 #pragma omp simd
         for (int k = 0; k < FLOAT_LANES; k++)
             store_bits(dtype_size(to), out, i + k,

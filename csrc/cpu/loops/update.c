@@ -18,7 +18,12 @@ INLINE void prefetch_update(Updates u, int64_t i, int64_t bytes) {
     }
 }
 
-INLINE int64_t combine_run(Operator op, DType dtype, UpdateRun r) {
+INLINE bool is_below(DType dtype, uint64_t a, uint64_t b) {
+    return dtype == FLOAT64 ? as_double(a) < as_double(b) : to_float(dtype, a) < to_float(dtype, b);
+}
+
+// With `crowded`, an update that changes nothing does not wait for the last to the same element.
+INLINE int64_t combine_run(Operator op, DType dtype, UpdateRun r, bool crowded) {
     const int size = dtype_size(dtype);
 #pragma GCC unroll 4
     for (int64_t i = 0; i < r.count;
@@ -27,8 +32,11 @@ INLINE int64_t combine_run(Operator op, DType dtype, UpdateRun r) {
         if (__builtin_expect(index >= (uint64_t)r.size, 0))
             return i;
         char *out = r.out + (int64_t)index * r.pitch;
-        store_bits(size, out, 0,
-                   combine(op, dtype, load_bits(size, out, 0), load_bits(size, r.in, 0)));
+        uint64_t old = load_bits(size, out, 0);
+        uint64_t value = load_bits(size, r.in, 0);
+        if (crowded && (op == OP_MAX ? is_below(dtype, value, old) : is_below(dtype, old, value)))
+            continue;
+        store_bits(size, out, 0, combine(op, dtype, old, value));
     }
     return r.count;
 }
@@ -78,7 +86,11 @@ INLINE void combine_all(Operator op, DType dtype, Updates u) {
 
 // Functions of their own: inside one large function these loops run short of registers.
 #define DEFINE_RUN(OP, DTYPE)                                                                      \
-    static int64_t run_##OP##_##DTYPE(const UpdateRun *r) { return combine_run(OP, DTYPE, *r); }
+    static int64_t run_##OP##_##DTYPE(const UpdateRun *r) {                                        \
+        return is_extreme(OP) && is_float(DTYPE) && r->crowded                                     \
+                   ? combine_run(OP, DTYPE, *r, true)                                              \
+                   : combine_run(OP, DTYPE, *r, false);                                            \
+    }
 #define DEFINE_LIST(OP, DTYPE)                                                                     \
     static void list_##OP##_##DTYPE(const Updates *u) { combine_all(OP, DTYPE, *u); }
 FOR_EACH_SIZE(DEFINE_RUN, OP_SET)

@@ -19,6 +19,7 @@ typedef struct {
     const char *in, *indices; // 64-bit
     int64_t out_step, in_step, index_step, pitch;
     int64_t count, size;
+    bool crowded; // most elements are hit many times, so an extreme seldom changes
 } UpdateRun;
 
 typedef struct {
