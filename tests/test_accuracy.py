@@ -188,3 +188,10 @@ def test_a_wider_out_gets_the_unrounded_result(backend):
     whole = simtops.Segments(offsets=[0, 2])
     assert_same(backend.segment_reduce(x, whole, out=np.empty((1, 2))), [[2.0**24 + 1, 2]])
     assert_same(backend.sum(x, 0, dtype="f4", out=np.empty(2)), [2.0**24, 2])
+
+
+def test_weights_that_cancel_on_the_way(backend):
+    x, weights = np.array([1.0, 3, 2, 8]), np.array([1.0, -1, 4, 4])
+    result = backend.segment_reduce(x, simtops.Segments(offsets=[0, 4]), "var", weights=weights)
+    mean = weights @ x / 8
+    assert_close(result, [weights @ (x - mean) ** 2 / 8], ulps=8)

@@ -67,3 +67,13 @@ def test_out_of_another_dtype(backend, dtype):
 def test_bad_arguments(backend, error, match, b):
     with pytest.raises(error, match=match):
         backend.matmul(np.ones((2, 3)), b)
+
+
+@per_device
+@pytest.mark.parametrize("shape", [(3, 1), (1, 3), (3, 3)], ids=str)
+def test_a_reversed_out(backend, shape):
+    a, b = np.arange(4.0 * shape[0]).reshape(-1, 4), np.arange(4.0 * shape[1]).reshape(4, -1)
+    room = np.zeros((9, 9))
+    out = room[4 : 4 - shape[0] : -1, 4 : 4 - shape[1] : -1]
+    assert_same(backend.matmul(a, b, out=out), a @ b)
+    assert room.sum() == (a @ b).sum()

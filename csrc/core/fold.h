@@ -134,10 +134,11 @@ INLINE Partial move_centre(Fold f, Partial p, double centre) {
     return f.dtype == FLOAT64 ? add_compensated(p, squares) : p;
 }
 
-// Both sides move to a point between them, which only adds to their squares.
+// Both sides move to a point between them, even if weights of both signs cancel.
 INLINE Partial join_moments(Fold f, Partial a, Partial b) {
     double weight = a.weight + b.weight;
-    double between = a.centre + (b.centre - a.centre) * (b.weight / weight);
+    double between =
+        a.centre + (b.centre - a.centre) * (fabs(b.weight) / (fabs(a.weight) + fabs(b.weight)));
     double centre = a.weight == 0 ? b.centre : between;
     a = move_centre(f, a, centre);
     b = move_centre(f, b, centre);

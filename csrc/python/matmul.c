@@ -82,6 +82,8 @@ static Status matmul(Request *request, const Arguments *arguments, int unused) {
     TRY(request_output(request, arguments->out, &type, &shape, SAME_KIND, &out));
     // An `out` of another dtype is filled afterwards.
     request->outputs[0].format = type.format;
+    // So is a reversed one: NumPy 2.5 hands it to BLAS, which then writes outside it.
+    request->outputs[0].staged = out->view.strides[0] < 0 || out->view.strides[1] < 0;
     TRY(request_start(request));
     if (view_count(&out->view) == 0)
         return OK;

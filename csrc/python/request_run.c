@@ -37,7 +37,7 @@ static bool collides(const Request *request, const View *out, const View *in) {
 
 static Status stage_output(Request *request, Output *output) {
     View *view = &output->operand->view;
-    output->staged =
+    output->staged |=
         is_remote(request, output->operand) || output->format.dtype != view->format.dtype;
     if (output->given && !output->staged) {
         output->staged = view_may_repeat(view);
