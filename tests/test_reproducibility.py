@@ -98,3 +98,12 @@ def test_grouped_sums(backend, check, rng, dtype, columns, bins, name):
 @pytest.mark.parametrize("op", ["sum", "cumsum"])
 def test_the_harmonic_series(backend, check, op):
     check(getattr(backend, op), 1 / np.arange(1, 2**16 if backend.emulator else 2**20, dtype="f4"))
+
+
+def test_a_histogram_whatever_the_form_of_its_indices(backend, rng):
+    values = columns_of(backend, rng, 1, "f8").ravel()
+    idx = np.repeat(rng.integers(0, 50, len(values)), 40)[: len(values)]
+    expected = backend.scatter(np.zeros(50), idx, values, op="sum")
+    negative = np.where(np.arange(len(idx)) % 1001 == 1000, idx - 50, idx)
+    for form in (idx.astype("i4"), idx.astype(">i8"), shifted(idx, 1), negative):
+        assert_same_bits(backend.scatter(np.zeros(50), form, values, op="sum"), expected)

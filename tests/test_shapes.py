@@ -128,3 +128,15 @@ def test_bags_have_the_same_bits_in_any_byte_order_and_output(backend, rng, colu
         assert_same_bits(backend.gather_reduce(x.astype(">f4"), idx, bags, op), expected)
         out = np.empty_like(expected, order="F")
         assert_same_bits(backend.gather_reduce(x, idx, bags, op, out=out), expected)
+
+
+@on_cpus
+@pytest.mark.parametrize("op", ["sum", "mean", "max", "argmax", "count", "var"])
+def test_a_hot_id_among_others(backend, rng, op):
+    ids = np.where(rng.random(40_000) < 0.5, 3, rng.integers(-1, 200, 40_000))
+    x = sprinkle(rng, rng.integers(9, size=len(ids)).astype("f8"), [np.nan], 0.1)
+    segments = backend.Segments(ids=ids, size=200, mode="drop")
+    for skipna in (False, True):
+        expected = reference.segment_reduce(x, ids, 200, op, skipna=skipna)
+        result = backend.segment_reduce(x, segments, op, skipna=skipna)
+        np.testing.assert_allclose(result, expected, rtol=1e-14)

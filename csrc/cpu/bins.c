@@ -1,10 +1,13 @@
 // Folds by unsorted ids with no grouping: each piece of the entries has private partials for all
 // the segments, and the pieces join afterwards.
 #include "cpu/folder.h"
+#include "cpu/loops/positions.h"
 
 // Lines are folded this many at a time if they share their ids, which then move whole vectors, or
 // if they lie side by side in memory.
-enum { BAND = 32, BAND_PARTIALS = 32768, DROPPED_SLOTS = 8 };
+enum { BAND = 32, BAND_PARTIALS = 32768 };
+// After a piece's own partials come those for dropped entries, and then those for a hot id.
+enum { DROPPED_SLOTS = 8, HOT_SLOTS = 8, SPARE_SLOTS = DROPPED_SLOTS + HOT_SLOTS };
 
 typedef struct {
     Folder folder;
@@ -34,8 +37,8 @@ static bool read_slots(Bins *job, int64_t *slots, const Loop *loop, Offsets at, 
     Flat ids = flat_of(loop, AUX, plan->indices.data + at.of[AUX], plan->indices.format);
     if (!flat_positions(slots, ids, first, count, plan->rule, &job->bad))
         return false;
-    for (int64_t i = 0; plan->rule.mode == MODE_SKIP && i < count; i++)
-        slots[i] = slots[i] == NOWHERE ? job->size + i % DROPPED_SLOTS : slots[i];
+    if (plan->rule.mode == MODE_SKIP)
+        LOOPS(position_loops)->deal(slots, count, NOWHERE, job->size, DROPPED_SLOTS);
     return true;
 }
 
@@ -75,6 +78,47 @@ static void fold_side_by_side(Bins *job, Partials all, Offsets at, int64_t lines
     }
 }
 
+// A scatter's own indices serve as slots if they are plain and need no rule. If one does, the
+// piece starts again, so that its sums are grouped as for indices of any other dtype.
+static bool fold_straight(const Bins *job, Partials all, Offsets at, int64_t first, int64_t end) {
+    const Folder *folder = &job->folder;
+    const FoldPlan *plan = folder->plan;
+    Offsets stride = plan->entries.axes[0].stride;
+    Run ids =
+        run_at(plan->indices.data + at.of[AUX] + first * 8, stride.of[AUX], plan->indices.format);
+    if (plan->finish.mode != FINISH_UPDATE || job->band > 1 || plan->entries.rank > 1 ||
+        !is_packed(ids, INT64) || (uintptr_t)ids.data % 8 || !folder->in_fold_dtype ||
+        stride.of[IN] != folder->size)
+        return false;
+    Entries entries = {plan->in + at.of[IN] + first * folder->size, end - first, 1, NULL,
+                       (const int64_t *)ids.data};
+    if (folder->loops->items(all, &entries, plan->fold.flip, (uint64_t)job->size) >= entries.count)
+        return true;
+    folder_start(folder, all, job->size + SPARE_SLOTS);
+    return false;
+}
+
+// An id that takes much of a long piece, mixed with others; or NOWHERE. Each of its updates would
+// wait for the last, so they are dealt over several partials.
+static int64_t find_hot_id(Bins *job, Offsets at, int64_t first, int64_t end) {
+    enum { SAMPLE = 128, CANDIDATES = 6 };
+    int64_t slots[SAMPLE];
+    if (job->band > 1 || end - first < 4096 ||
+        !read_slots(job, slots, &job->folder.plan->entries, at, first, SAMPLE))
+        return NOWHERE;
+    for (int k = 0; k < CANDIDATES; k++) {
+        int hits = 0;
+        int returns = 0;
+        for (int i = 1; i < SAMPLE; i++) {
+            hits += slots[i] == slots[k];
+            returns += slots[i] == slots[k] && slots[i - 1] != slots[k];
+        }
+        if (hits >= SAMPLE / 4 && returns >= 2)
+            return slots[k];
+    }
+    return NOWHERE;
+}
+
 static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, char *buffer) {
     const Folder *folder = &job->folder;
     const FoldPlan *plan = folder->plan;
@@ -85,11 +129,15 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
     uint64_t weights[STAGE];
     int64_t end = least((piece + 1) * job->span, plan->entries.count);
     int64_t at_once = job->band == 1 ? STAGE : 16 * KIB / BAND / folder->size;
-    folder_start(folder, all, (job->size + DROPPED_SLOTS) * lines.columns);
+    folder_start(folder, all, (job->size + SPARE_SLOTS) * lines.columns);
     if (job->band > 1 && innermost(&plan->kept)->stride.of[AUX]) {
         fold_side_by_side(job, all, at, lines.columns, piece * job->span, end, buffer);
         return;
     }
+    int64_t hot = find_hot_id(job, at, piece * job->span, end);
+    const int64_t hot_slots = job->size + DROPPED_SLOTS;
+    if (hot == NOWHERE && fold_straight(job, all, at, piece * job->span, end))
+        return;
     for (int64_t first = piece * job->span; first < end; first += at_once) {
         int64_t count = least(at_once, end - first);
         if (!read_slots(job, slots, &plan->entries, at, first, count))
@@ -106,9 +154,13 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
                       plan->in + at.of[IN] + locate(&plan->entries, first).of[IN], buffer);
             continue;
         }
+        if (hot != NOWHERE)
+            LOOPS(position_loops)->deal(slots, count, hot, hot_slots, HOT_SLOTS);
         entries.in = folder_read(folder, buffer, &plan->entries, at.of[IN], first, count);
         folder_items(folder, all, &entries);
     }
+    for (int k = 0; hot != NOWHERE && k < HOT_SLOTS; k++)
+        folder_join(folder, partials_from(all, hot), partials_from(all, hot_slots + k), 1);
 }
 
 static Partials piece_partials(const Bins *job, int64_t band, int64_t piece) {
@@ -171,7 +223,7 @@ Status cpu_bins(Call *call, const FoldPlan *plan) {
     folder_open(&job.folder, plan);
     int64_t line = innermost(&plan->kept)->size;
     job.bands = plan->kept.count / line * ceil_div(line, job.band);
-    job.pitch = round_up(job.size + DROPPED_SLOTS, 8) * job.band;
+    job.pitch = round_up(job.size + SPARE_SLOTS, 8) * job.band;
     job.pieces = count_pieces(&job);
     job.span = round_up(ceil_div(plan->entries.count, job.pieces), STAGE);
     job.by_worker = job.pieces == 1 && job.bands > call->cores && bins_write_early(plan);

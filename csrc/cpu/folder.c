@@ -136,7 +136,7 @@ void folder_rows(const Folder *folder, Partials all, const Entries *entries, int
 }
 
 void folder_items(const Folder *folder, Partials all, const Entries *entries) {
-    folder->loops->items(all, entries, folder->plan->fold.flip);
+    folder->loops->items(all, entries, folder->plan->fold.flip, UINT64_MAX);
     double *counts = folder->counts_here ? counts_of(all) : NULL;
     for (int64_t i = 0; counts && i < entries->count; i++)
         counts[entries->slots[i]] += 1;

@@ -26,6 +26,7 @@ static void count_hits(void *context, Block block) {
     bool hashed = job->rule.size > job->cells;
     const int shift = hashed ? 64 - __builtin_ctzll((uint64_t)job->cells) : 0;
     const uint64_t factor = hashed ? UINT64_C(0x9e3779b97f4a7c15) : 1;
+    const uint64_t mask = (uint64_t)job->cells - 1;
     const int most = job->most;
     uint8_t *hits = memset(job->tables + block.begin * job->cells, 0, (size_t)job->cells);
     int64_t end = piece_start(job, block.end);
@@ -35,12 +36,15 @@ static void count_hits(void *context, Block block) {
         int64_t count = least(STAGE, end - first);
         if (!flat_positions(positions, job->indices, first, count, job->rule, &job->bad))
             return;
-        for (int64_t i = 0; i < count; i++)
-            if (positions[i] != NOWHERE &&
-                ++hits[(uint64_t)positions[i] * factor >> shift] > most) {
-                job->crowded = true;
-                return;
-            }
+        int highest = 0;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; i++) {
+            uint8_t *cell = &hits[(uint64_t)positions[i] * factor >> shift & mask];
+            *cell += positions[i] != NOWHERE;
+            highest = *cell > highest ? *cell : highest;
+        }
+        if (highest > most)
+            job->crowded = true;
     }
 }
 

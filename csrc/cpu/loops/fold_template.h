@@ -91,31 +91,47 @@ INLINE Partial add_items(Fold f, Partial p, const Entries *e, int64_t i, int n) 
     return fold_add(f, p, &step, n);
 }
 
+INLINE bool add_item(Fold f, Partials all, const Entries *e, int64_t i, uint64_t limit) {
+    int64_t slot = (int64_t)load_once(8, (const char *)e->slots, i);
+    if (__builtin_expect((uint64_t)slot >= limit, 0))
+        return false;
+    store_partial(f, all, slot, add_items(f, load_partial(f, all, slot), e, i, 1));
+    return true;
+}
+
 // A run of one slot stays in registers: through memory, each update would wait for the last.
-INLINE void fold_items(Fold f, Partials all, const Entries *entries) {
-    enum { RUN = 4 * FOLD_STEP };
+INLINE int64_t fold_items(Fold f, Partials all, const Entries *entries, uint64_t limit) {
+    enum { RUN = 4 * FOLD_STEP, AHEAD = 512 };
     const int64_t size = dtype_size(f.dtype);
     Entries e = *entries;
-    for (int64_t first = 0; first < e.count; first += RUN) {
-        int64_t end = least(first + RUN, e.count);
+    const char *slots = (const char *)e.slots;
+    int64_t first = 0;
+    for (; first + RUN <= e.count; first += RUN) {
         for (int64_t at = 0; at < RUN * size; at += CACHE_LINE)
-            prefetch(e.in, first * size + at + INT64_C(2) * LINE_BYTES_AHEAD);
-        if (end - first == RUN && share_a_slot(e.slots + first, RUN)) {
-            Partial p = load_partial(f, all, e.slots[first]);
+            prefetch(e.in, (first + AHEAD) * size + at);
+        prefetch(slots, (first + AHEAD) * 8);
+        prefetch(slots, (first + AHEAD) * 8 + CACHE_LINE);
+        if (share_a_slot(e.slots + first, RUN)) {
+            uint64_t slot = load_once(8, slots, first);
+            if (slot >= limit)
+                return first;
+            Partial p = load_partial(f, all, (int64_t)slot);
             if (f.kind == FOLD_EXTREME)
                 p = fold_join(f, p, fold_key_line(f, e.in + first * size, RUN, 0));
             else
-                for (int64_t i = first; i < end; i += FOLD_STEP)
+                for (int64_t i = first; i < first + RUN; i += FOLD_STEP)
                     p = add_items(f, p, &e, i, FOLD_STEP);
-            store_partial(f, all, e.slots[first], p);
+            store_partial(f, all, (int64_t)slot, p);
             continue;
         }
-#pragma GCC unroll 2
-        for (int64_t i = first; i < end; i++) {
-            int64_t slot = e.slots[i];
-            store_partial(f, all, slot, add_items(f, load_partial(f, all, slot), &e, i, 1));
-        }
+#pragma GCC unroll 4
+        for (int k = 0; k < RUN; k++)
+            if (!add_item(f, all, &e, first + k, limit))
+                return first + k;
     }
+    while (first < e.count && add_item(f, all, &e, first, limit))
+        first++;
+    return first;
 }
 
 INLINE void add_lanes(Fold f, Partials lanes, const char *line, int n, int64_t width) {
@@ -226,8 +242,9 @@ INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t co
     static void name##_rows(Partials all, const Entries *entries, uint64_t flip) {                 \
         fold_rows(constant_fold(__VA_ARGS__, flip), all, entries);                                 \
     }                                                                                              \
-    static void name##_items(Partials all, const Entries *entries, uint64_t flip) {                \
-        fold_items(constant_fold(__VA_ARGS__, flip), all, entries);                                \
+    static int64_t name##_items(Partials all, const Entries *entries, uint64_t flip,               \
+                                uint64_t limit) {                                                  \
+        return fold_items(constant_fold(__VA_ARGS__, flip), all, entries, limit);                  \
     }                                                                                              \
     static void name##_lines(Partials all, const Lines *lines, uint64_t flip) {                    \
         fold_lines(constant_fold(__VA_ARGS__, flip), all, lines);                                  \

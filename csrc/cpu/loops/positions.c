@@ -64,6 +64,13 @@ static void series(int64_t *numbers, int64_t count, int64_t first, int64_t step)
         numbers[i] = first;
 }
 
+static void deal(int64_t *numbers, int64_t count, int64_t number, int64_t first, int64_t ways) {
+    for (int64_t i = 0; i < count; i++) {
+        int64_t dealt = -(int64_t)(numbers[i] == number);
+        numbers[i] ^= dealt & (number ^ (first + (i & (ways - 1))));
+    }
+}
+
 #ifdef __AVX512F__
 INLINE void compact(int64_t *list, int64_t kept, int64_t i, __mmask8 wanted) {
     __m512i entries = _mm512_loadu_si512(list + i);
@@ -96,4 +103,4 @@ static int64_t keep_between(int64_t *positions, int64_t *from, int64_t *to, int6
     return kept;
 }
 
-const PositionLoops THIS_ISA(position_loops) = {fetch, within, resolve, series, keep_between};
+const PositionLoops THIS_ISA(position_loops) = {fetch, within, resolve, series, deal, keep_between};
