@@ -140,3 +140,16 @@ def test_a_hot_id_among_others(backend, rng, op):
         expected = reference.segment_reduce(x, ids, 200, op, skipna=skipna)
         result = backend.segment_reduce(x, segments, op, skipna=skipna)
         np.testing.assert_allclose(result, expected, rtol=1e-14)
+
+
+@on_cpus
+@pytest.mark.parametrize("step", [1, 2])
+@pytest.mark.parametrize("place", [None, 0, 300_000, 1_400_000, -1])
+@pytest.mark.parametrize("rest", [False, True])
+def test_one_odd_bool_in_many(backend, rest, place, step):
+    x = np.full(3_000_000, rest)[::step]
+    if place is not None:
+        x[place] = x[-1] = not rest
+    for op in ("min", "max", "argmin", "argmax"):
+        assert getattr(backend, op)(x) == getattr(np, op)(x)
+    assert backend.minmax(x) == (x.min(), x.max())

@@ -5,7 +5,7 @@
 
 // Lines are folded this many at a time if they share their ids, which then move whole vectors, or
 // if they lie side by side in memory.
-enum { BAND = 32, BAND_PARTIALS = 32768 };
+enum { BAND = 32, BAND_PARTIALS = 65536 };
 // After a piece's own partials come those for dropped entries, and then those for a hot id.
 enum { DROPPED_SLOTS = 8, HOT_SLOTS = 8, SPARE_SLOTS = DROPPED_SLOTS + HOT_SLOTS };
 
@@ -206,7 +206,8 @@ static void join_block(void *context, Block block) {
 static int64_t count_pieces(const Bins *job) {
     int64_t count = job->folder.plan->entries.count;
     int64_t shortest = 8192 / job->band;
-    int64_t affordable = greatest(count / (64 * job->size), count >= 2 * job->size ? 2 : 1);
+    int64_t affordable =
+        greatest(count / (64 * job->size), count >= 2 * job->size && job->bands == 1 ? 2 : 1);
     return floor_power_of_two(
         clamp(least(affordable, count / shortest), 1, ceil_div(128, job->bands)));
 }

@@ -12,13 +12,14 @@ typedef struct {
     Folder folder;
     const Loop *kept, *entries;
     int64_t pieces;
-    int64_t span;      // entries in a piece
-    int64_t stretch;   // entries that are cut into pieces together
-    int64_t copies;    // narrow rows that are read as one
-    int64_t tiles;     // of the kept steps
-    int64_t tile_span; // kept steps in a tile
-    bool crosses;      // a tile is staged as a whole, whatever kept lines it crosses
-    Partials stored;   // by piece and then by kept step, if there are several pieces
+    int64_t span;       // entries in a piece
+    int64_t stretch;    // entries that are cut into pieces together
+    int64_t copies;     // narrow rows that are read as one
+    int64_t tiles;      // of the kept steps
+    int64_t tile_span;  // kept steps in a tile
+    bool crosses;       // a tile is staged as a whole, whatever kept lines it crosses
+    int64_t first_unit; // of those that run together
+    Partials stored;    // by piece and then by kept step, if there are several pieces
 } Reduce;
 
 typedef struct {
@@ -159,6 +160,8 @@ static void fold_narrow_columns(const Reduce *job, Workspace *space, Range tile,
 static void reduce_block(void *context, Block block) {
     const Reduce *job = context;
     Workspace space;
+    block.begin += job->first_unit;
+    block.end += job->first_unit;
     int64_t piece = block.begin ? block.begin / job->tiles : 0;
     int64_t tile = block.begin - piece * job->tiles;
     for (int64_t unit = block.begin; unit < block.end; unit++) {
@@ -273,6 +276,37 @@ static bool suits_lines(const Reduce *job) {
     return innermost(job->kept)->size < NARROWEST_ROW && count >= 256;
 }
 
+// The extreme of bools is known at the first True, or the first False.
+static bool seeks_a_truth(const FoldPlan *plan) {
+    return plan->kept.count == 1 && keeps_keys(plan->fold.kind) &&
+           (plan->fold.dtype == BOOL || plan->out_format.dtype == BOOL);
+}
+
+static bool has_found_it(const Reduce *job, int64_t pieces) {
+    Fold f = job->folder.plan->fold;
+    Partial p = fold_start(f);
+    for (int64_t piece = 0; piece < pieces; piece++)
+        p = fold_join(f, p, load_partial(f, job->stored, piece));
+    bool seeks_true = key_beats(f, key_of(f, 1), key_of(f, 0));
+    return (element_of_key(f, p.value) != 0) == seeks_true &&
+           (f.kind != FOLD_RANGE || element_of_key(f, p.other ^ reversal(f.dtype)) == 0);
+}
+
+// Runs ever more pieces at a time, and leaves out those after the answer.
+static Status search(Call *call, Reduce *job, Work work) {
+    Launch launch;
+    TRY(call_launch(call, work, &launch));
+    int64_t bytes = work.bytes / job->pieces;
+    do {
+        work.units = least(3 * job->first_unit + 1, job->pieces - job->first_unit);
+        work.bytes = work.units * bytes;
+        cpu_run_blocks(call, work, launch.blocks, reduce_block, job);
+        job->first_unit += work.units;
+    } while (job->first_unit < job->pieces && !has_found_it(job, job->first_unit));
+    job->pieces = job->first_unit;
+    return OK;
+}
+
 // One short line, as in sum(x) of a small array, is over before the general plan would be made.
 static bool is_one_short_line(const Folder *folder) {
     const FoldPlan *plan = folder->plan;
@@ -312,10 +346,11 @@ Status cpu_reduce(Call *call, const FoldPlan *plan) {
     job.tiles =
         plan->kept.count == 1 ? 1 : plan->kept.count / stretch * ceil_div(stretch, job.tile_span);
     work.units = job.tiles * job.pieces;
-    if (job.pieces > 1)
-        TRY(folder_allocate(call, &job.folder, job.pieces * plan->kept.count, &job.stored));
-    TRY(cpu_run(call, work, reduce_block, &job));
-    if (job.pieces > 1)
-        cpu_run_blocks(call, (Work){.units = 1}, 1, join_pieces, &job);
+
+    if (job.pieces == 1)
+        return cpu_run(call, work, reduce_block, &job);
+    TRY(folder_allocate(call, &job.folder, job.pieces * plan->kept.count, &job.stored));
+    TRY(seeks_a_truth(plan) ? search(call, &job, work) : cpu_run(call, work, reduce_block, &job));
+    cpu_run_blocks(call, (Work){.units = 1}, 1, join_pieces, &job);
     return OK;
 }

@@ -29,10 +29,12 @@ void plan_fold(FoldPlan *plan, const Reduction *reduction, const View *out, cons
 
 // True if the entries lie closer together than the kept steps do.
 bool entries_are_finest(const FoldPlan *plan);
-// True if private bins for all kept steps at once would be too large beside the input, so that some
-// results are written before all ids are read.
+// True if some results may be written before all ids are read. Lines with ids of their own are
+// spared a separate check of those if the bins of all of them are small beside the input.
 INLINE bool bins_write_early(const FoldPlan *plan) {
-    return plan->kept.count > 1 && 8 * (plan->grouping.size + 16) > plan->entries.count;
+    bool own_ids = loop_stride_bits(&plan->kept, AUX) != 0;
+    return plan->kept.count > 1 &&
+           (!own_ids || 8 * (plan->grouping.size + 16) > plan->entries.count);
 }
 // Leaves the units to the back end.
 Work fold_work(const FoldPlan *plan, Pattern pattern);
