@@ -229,7 +229,7 @@ static void choose_loop(Job *job) {
 // Shares the columns evenly among threads, unless the strips would be so narrow that each core's
 // prefetcher keeps taking lines from its neighbour.
 static int64_t strip_for(const ScanPlan *plan, int64_t threads) {
-    const int64_t narrowest_bytes = 2 * KIB;
+    const int64_t narrowest_bytes = 4 * KIB;
     if (threads == 1)
         return BUNDLE;
     int64_t lines = plan->batch.count;
