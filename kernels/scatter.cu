@@ -144,7 +144,7 @@ DEVICE void drop_losers(const KeepLastArgs &args) {
 }
 
 KERNEL_FOR_EACH_WORD(scatter_words, ScatterArgs, scatter_words)
-KERNEL(scatter_atomic_0, ScatterArgs, 1024, scatter_atomic)
+KERNEL(scatter_atomic_0, ScatterArgs, 512, scatter_atomic)
 KERNEL(keep_last_0, KeepLastArgs, 1024, clear_table)
 KERNEL(keep_last_1, KeepLastArgs, 1024, enter_entries)
 KERNEL(keep_last_2, KeepLastArgs, 1024, drop_losers)
