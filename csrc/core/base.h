@@ -16,6 +16,8 @@
 // For a short loop of constant length, whose arrays must end up in registers.
 #ifdef __CUDACC__
 #define UNROLLED _Pragma("unroll")
+#elif defined(__clang__)
+#define UNROLLED _Pragma("clang loop unroll(full)")
 #else
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif

@@ -113,11 +113,8 @@ INLINE Chunk finish_lanes(Fold f, Chunk total, bool divides, int64_t count) {
         total = (Chunk)((divides ? (DoubleChunk)total / (double)count : (DoubleChunk)total) + 0.0);
     else
         total = (Chunk)((divides ? (FloatChunk)total / (float)count : (FloatChunk)total) + 0.0F);
-    return select_lanes(nan_lanes(f.dtype, total), chunk_of(size, from_double(f.dtype, NAN)),
-                        total);
+    return canonical_lanes(f.dtype, total);
 }
-
-typedef double WideChunk __attribute__((vector_size(2 * VECTOR_BYTES)));
 
 // Runs of float32 terms meet in float64.
 INLINE void sum_long_bag(Strip s, const Bags *b, char *out, int64_t begin, int64_t end) {

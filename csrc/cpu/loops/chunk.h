@@ -11,6 +11,9 @@ typedef int64_t Chunk64 __attribute__((vector_size(VECTOR_BYTES)));
 typedef float FloatChunk __attribute__((vector_size(VECTOR_BYTES)));
 typedef double DoubleChunk __attribute__((vector_size(VECTOR_BYTES)));
 
+// A FloatChunk as doubles.
+typedef double WideChunk __attribute__((vector_size(2 * VECTOR_BYTES)));
+
 // The intrinsic of that name for a whole chunk, on chunks taken as `kind`: i, d or nothing.
 #ifdef __AVX512F__
 #define INTRINSIC(name, kind, a, b) ((Chunk)_mm512_##name((__m512##kind)(a), (__m512##kind)(b)))
@@ -45,6 +48,11 @@ INLINE Chunk nan_lanes(DType dtype, Chunk a) {
     return dtype == FLOAT32   ? (Chunk)((FloatChunk)a != (FloatChunk)same)
            : dtype == FLOAT64 ? (Chunk)((DoubleChunk)a != (DoubleChunk)same)
                               : (Chunk){0};
+}
+
+INLINE Chunk canonical_lanes(DType dtype, Chunk a) {
+    return select_lanes(nan_lanes(dtype, a), chunk_of(dtype_size(dtype), from_double(dtype, NAN)),
+                        a);
 }
 
 // a > b ? a : b, which is b wherever either is NaN.

@@ -25,10 +25,13 @@ INLINE int64_t widen_halves(DType to, void *out, const void *in, int64_t count) 
     for (; i + FLOAT_LANES <= count; i += FLOAT_LANES) {
         FloatChunk floats = load_halves(in, i);
         prefetch_far(in, 2 * i + 16 * KIB);
-#pragma omp simd
-        for (int k = 0; k < FLOAT_LANES; k++)
-            store_bits(dtype_size(to), out, i + k,
-                       to == FLOAT64 ? double_bits(floats[k]) : canonical_float(floats[k]));
+        if (to == FLOAT64) {
+            WideChunk doubles = __builtin_convertvector(floats, WideChunk);
+            memcpy((char *)out + 8 * i, &doubles, sizeof doubles);
+        } else {
+            store_chunk(4, (char *)out + 4 * i, VECTOR_BYTES,
+                        canonical_lanes(FLOAT32, (Chunk)floats));
+        }
     }
 #endif
     return i;
