@@ -9,10 +9,12 @@ enum { FLOAT_LANES = VECTOR_BYTES / 4 };
 INLINE FloatChunk load_halves(const void *halves, int64_t i) {
     const void *first = (const char *)halves + 2 * i;
 #ifdef __AVX512F__
-    return _mm512_cvtph_ps(_mm256_loadu_si256(first));
+    FloatChunk floats = _mm512_cvtph_ps(_mm256_loadu_si256(first));
 #else
-    return _mm256_cvtph_ps(_mm_loadu_si128(first));
+    FloatChunk floats = _mm256_cvtph_ps(_mm_loadu_si128(first));
 #endif
+    __asm__("" : "+v"(floats)); // or clang compares the halves themselves, one at a time
+    return floats;
 }
 
 #ifdef __AVX512F__
