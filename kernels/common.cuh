@@ -28,6 +28,19 @@ DEVICE int64_t thread_number() { return (int64_t)blockIdx.x * blockDim.x + threa
 DEVICE int64_t thread_count() { return (int64_t)gridDim.x * blockDim.x; }
 DEVICE int lane_number() { return (int)(threadIdx.x % WARP); }
 
+// The unsigned integer of a dtype's size.
+template <int SIZE> struct Bits;
+template <> struct Bits<1> { using Type = uint8_t; };
+template <> struct Bits<2> { using Type = uint16_t; };
+template <> struct Bits<4> { using Type = uint32_t; };
+template <> struct Bits<8> { using Type = uint64_t; };
+
+template <DType T>
+constexpr int SIZE_OF = T <= UINT8                      ? 1
+                        : T == FLOAT16 || T == BFLOAT16 ? 2
+                        : T == INT32 || T == FLOAT32    ? 4
+                                                        : 8;
+
 // Items that are loaded or stored together, 16 bytes an instruction.
 template <typename Item, int COUNT>
 struct alignas(sizeof(Item) * COUNT < 16 ? sizeof(Item) * COUNT : 16) Packet {

@@ -83,8 +83,8 @@ DEVICE void put_result(const FoldPlan &plan, char *address, DType dtype, uint64_
     if (plan.finish.mode == FINISH_UPDATE)
         result =
             updated(plan.finish.op, dtype, load_bits(size, address, 0), plan.finish.dtype, result);
-    else if (dtype != plan.finish.dtype)
-        result = cast_bits(dtype, plan.finish.dtype, result);
+    else
+        result = convert_bits(dtype, plan.finish.dtype, result);
     store_bits(size, address, 0, result);
 }
 
@@ -95,9 +95,7 @@ static __device__ __noinline__ void put_results(const FoldPlan &plan, int64_t ro
     put_result(plan, plan.out + row + at.of[OUT], plan.out_format.dtype, result);
     if (plan.second)
         store_bits(plan.second_format.size, plan.second + at.of[AUX], 0,
-                   plan.second_format.dtype == plan.finish.dtype
-                       ? second
-                       : cast_bits(plan.second_format.dtype, plan.finish.dtype, second));
+                   convert_bits(plan.second_format.dtype, plan.finish.dtype, second));
 }
 
 DEVICE void emit(const FoldArgs &args, Fold f, const Range &range, int64_t column, Partial p) {
@@ -123,7 +121,7 @@ template <FoldKind KIND, DType SOURCE> DEVICE Fold typed_fold(const FoldPlan &pl
     if (SOURCE == OPAQUE)
         return f;
     f.kind = KIND == FOLD_EXTREME && f.kind == FOLD_RANGE ? FOLD_RANGE : KIND;
-    f.dtype = SOURCE == FLOAT16 || SOURCE == BFLOAT16 ? FLOAT32 : SOURCE;
+    f.dtype = working_dtype(SOURCE);
     f.skipna = f.skipna && is_float(SOURCE);
     f.weighted = f.weighted && KIND == FOLD_SUM;
     return f;
@@ -186,19 +184,6 @@ DEVICE Seat seat_of(const FoldArgs &args, int64_t thread) {
     int64_t lane = (team - range * tiles) * args.width + (member & (args.width - 1));
     return {range, lane * args.vector, member >> (__ffs(args.width) - 1)};
 }
-
-// The unsigned integer of a dtype's size.
-template <int SIZE> struct Bits;
-template <> struct Bits<1> { using Type = uint8_t; };
-template <> struct Bits<2> { using Type = uint16_t; };
-template <> struct Bits<4> { using Type = uint32_t; };
-template <> struct Bits<8> { using Type = uint64_t; };
-
-template <DType T>
-constexpr int SIZE_OF = T <= UINT8                      ? 1
-                        : T == FLOAT16 || T == BFLOAT16 ? 2
-                        : T == INT32 || T == FLOAT32    ? 4
-                                                        : 8;
 
 // The first `count` items. Alignment decides how they are loaded, never which.
 template <typename Item, int COUNT>

@@ -37,7 +37,7 @@ DEVICE uint64_t load_any_element(const FoldPlan &plan, const char *address) {
 #pragma unroll 1
     for (int cast = 0; cast < 2; cast++) {
         DType next = cast ? plan.fold.dtype : plan.via;
-        bits = next == dtype ? bits : cast_bits(next, dtype, bits);
+        bits = convert_bits(next, dtype, bits);
         dtype = next;
     }
     return bits;

@@ -59,12 +59,8 @@ template <DType DTYPE, typename Word> DEVICE void map_packets(const MapArgs &arg
     }
 }
 
-DEVICE uint64_t convert(DType to, DType from, uint64_t bits) {
-    return to == from ? bits : cast_bits(to, from, bits);
-}
-
 DEVICE uint64_t load_as(DType to, DType from, const char *address) {
-    return convert(to, from, load_bits(dtype_size(from), address, 0));
+    return convert_bits(to, from, load_bits(dtype_size(from), address, 0));
 }
 
 DEVICE void map_converting(const MapArgs &args) {
@@ -73,7 +69,7 @@ DEVICE void map_converting(const MapArgs &args) {
         uint64_t a = load_as(args.dtype, args.dtypes[IN], args.in + at.of[IN]);
         uint64_t b = load_as(args.dtype, args.dtypes[AUX], args.aux + at.of[AUX]);
         store_bits(dtype_size(args.dtypes[OUT]), args.out + at.of[OUT], 0,
-                   convert(args.dtypes[OUT], args.dtype, combine(args.op, args.dtype, a, b)));
+                   convert_bits(args.dtypes[OUT], args.dtype, combine(args.op, args.dtype, a, b)));
     }
 }
 

@@ -56,11 +56,7 @@ struct Items {
     uint64_t of[SCAN_ITEMS];
 };
 
-template <int SIZE> struct Unsigned { using Word = uint64_t; };
-template <> struct Unsigned<4> { using Word = uint32_t; };
-template <DType DTYPE>
-using ItemPacket =
-    Packet<typename Unsigned<DTYPE == FLOAT32 || DTYPE == INT32 ? 4 : 8>::Word, SCAN_ITEMS>;
+template <DType DTYPE> using ItemPacket = Packet<typename Bits<SIZE_OF<DTYPE>>::Type, SCAN_ITEMS>;
 
 template <typename P> DEVICE bool is_packet(const char *address, int64_t stride, int64_t count) {
     return count >= SCAN_ITEMS && stride * SCAN_ITEMS == sizeof(P) && is_aligned(address, 16);

@@ -81,7 +81,7 @@ DEVICE void scatter_atomic(const ScatterArgs &args) {
         if (i < args.loop.count) {
             Offsets at = locate(&args.loop, i);
             bits = load_bits(dtype_size(args.in_dtype), args.in + at.of[IN], 0);
-            bits = args.in_dtype == args.dtype ? bits : cast_bits(args.dtype, args.in_dtype, bits);
+            bits = convert_bits(args.dtype, args.in_dtype, bits);
             target = target_of(args, at);
         }
         unsigned peers = __match_any_sync(WHOLE_WARP, (Word64)target);

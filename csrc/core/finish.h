@@ -74,9 +74,7 @@ INLINE uint64_t fold_finish(Fold f, Finish finish, Partial p) {
 
 // The new bits of a target element. One that nothing reached keeps its own, whatever they are.
 INLINE uint64_t updated(Operator op, DType dtype, uint64_t old, DType wide, uint64_t result) {
-    uint64_t widened = wide == dtype ? old : cast_bits(wide, dtype, old);
+    uint64_t widened = convert_bits(wide, dtype, old);
     uint64_t combined = combine(op, wide, widened, result);
-    return result == identity(op, wide) ? old
-           : wide == dtype              ? combined
-                                        : cast_bits(dtype, wide, combined);
+    return result == identity(op, wide) ? old : convert_bits(dtype, wide, combined);
 }

@@ -258,8 +258,3 @@ INLINE Partial fold_add(Fold f, Partial p, const Step *step, int n) {
         p = move_centre(f, p, p.centre + p.drift / (p.weight == 0 ? 1 : p.weight));
     return p;
 }
-
-INLINE Partial fold_add_one(Fold f, Partial p, uint64_t bits, uint64_t weight, int64_t place) {
-    Step step = {{bits}, {weight}, {place}};
-    return fold_add(f, p, &step, 1);
-}

@@ -184,3 +184,8 @@ INLINE uint64_t cast_bits(DType to, DType from, uint64_t bits) {
         return from_double(to, to_double(from, bits));
     return to == BOOL ? (uint64_t)(value != 0) : low_bits(to, (uint64_t)value);
 }
+
+// As cast_bits, but a number of the right dtype keeps its very bits, even those of a NaN.
+INLINE uint64_t convert_bits(DType to, DType from, uint64_t bits) {
+    return to == from ? bits : cast_bits(to, from, bits);
+}

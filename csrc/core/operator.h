@@ -27,6 +27,11 @@ INLINE bool is_extreme(Operator op) { return op == OP_MIN || op == OP_MAX || op 
 INLINE bool is_position(Operator op) { return op == OP_ARGMIN || op == OP_ARGMAX; }
 INLINE bool is_spread(Operator op) { return op == OP_VAR || op == OP_STD; }
 
+// Only comparisons tell signed integers from unsigned ones, so other operators share a loop.
+INLINE DType sign_free(Operator op, DType dtype) {
+    return is_signed(dtype) && !is_extreme(op) ? (DType)(dtype + (UINT8 - INT8)) : dtype;
+}
+
 // True if the order in which numbers are combined can change the result.
 INLINE bool rounds(Operator op, DType dtype) {
     return (op == OP_SUM || op == OP_PROD) && is_float(dtype);

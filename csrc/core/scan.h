@@ -14,11 +14,6 @@ INLINE uint64_t add_sums(DType dtype, uint64_t a, uint64_t b) {
     return is_float(dtype) ? double_bits(as_double(a) + as_double(b)) : a + b;
 }
 
-INLINE uint64_t term_to_sum(DType dtype, uint64_t bits) {
-    return is_float(dtype) ? double_bits(to_double(dtype, bits))
-                           : (uint64_t)to_integer(dtype, bits);
-}
-
 INLINE uint64_t sum_to_result(DType dtype, uint64_t sum) {
     return is_float(dtype) ? from_double(dtype, as_double(sum)) : dtype == BOOL ? sum != 0 : sum;
 }

@@ -1,6 +1,5 @@
 #include "cpu/flat.h"
 
-#include "cpu/loops/gather.h"
 #include "cpu/loops/positions.h"
 
 const char *flat_read(void *buffer, DType dtype, Flat flat, int64_t first, int64_t count) {
@@ -52,7 +51,7 @@ bool flat_positions(int64_t *positions, Flat indices, int64_t first, int64_t cou
 
 void locate_all(int64_t *steps, int64_t count, const Loop *loop) {
     if (loop->rank == 1)
-        LOOPS(gather_loops)->scale(steps, count, loop->axes[0].stride.of[IN], 0);
+        LOOPS(position_loops)->scale(steps, count, loop->axes[0].stride.of[IN]);
     else
         for (int64_t i = 0; i < count; i++)
             steps[i] = locate(loop, steps[i]).of[IN];

@@ -327,8 +327,7 @@ static void fold_short_line(void *context, Block block) {
                           (double)plan->entries.count);
     DType dtype = plan->out_format.dtype;
     bits = load_bits(dtype_size(plan->finish.dtype), &bits, 0);
-    store_bits(plan->out_format.size, plan->out, 0,
-               dtype == plan->finish.dtype ? bits : cast_bits(dtype, plan->finish.dtype, bits));
+    store_bits(plan->out_format.size, plan->out, 0, convert_bits(dtype, plan->finish.dtype, bits));
 }
 
 Status cpu_reduce(Call *call, const FoldPlan *plan) {

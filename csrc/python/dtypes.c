@@ -192,3 +192,10 @@ Status require_same_kind(DType from, DType to, const char *what) {
     return fail(TYPE_ERROR, "cannot cast %s from %s to %s under the rule 'same_kind'", what,
                 dtype_name(from), dtype_name(to));
 }
+
+Status require_imaginary_parts(DType given, DType wanted) {
+    if (is_complex(given) && !is_complex(wanted))
+        return fail(TYPE_ERROR, "dtype=%s would drop the imaginary parts; pass x.real instead",
+                    dtype_name(wanted));
+    return OK;
+}

@@ -34,3 +34,5 @@ Status pack_scalar(const ElementType *type, PyObject *value, char *item);
 // NumPy's rules, which bfloat16 follows as float16 does.
 DType promote(DType a, DType b);
 Status require_same_kind(DType from, DType to, const char *what);
+// Refuses a real `dtype=` for complex input.
+Status require_imaginary_parts(DType given, DType wanted);

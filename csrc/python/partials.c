@@ -95,8 +95,7 @@ static Status finish(Request *request, const Arguments *arguments, int unused) {
     for (int64_t i = 0; i < view_count(&out->view) * halves; i++) {
         Finish how = recipe.finish[i % halves];
         uint64_t bits = fold_finish(recipe.fold, how, partial_at(partials->view.data, i));
-        store_bits(dtype_size(part), out->view.data, i,
-                   part == how.dtype ? bits : cast_bits(part, how.dtype, bits));
+        store_bits(dtype_size(part), out->view.data, i, convert_bits(part, how.dtype, bits));
     }
     return OK;
 }

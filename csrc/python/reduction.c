@@ -29,9 +29,7 @@ static Status apply_dtype(PyObject *argument, DType given, Reduction *r) {
     TRY(parse_dtype(argument, &r->result));
     if (is_complex(r->result) && r->op != OP_SUM && r->op != OP_MEAN)
         return fail(TYPE_ERROR, "only sums and means may have dtype=%s", dtype_name(r->result));
-    if (is_complex(given) && !is_complex(r->result))
-        return fail(TYPE_ERROR, "dtype=%s would drop the imaginary parts; pass x.real instead",
-                    dtype_name(r->result));
+    TRY(require_imaginary_parts(given, r->result));
     // Integers wrap alike whether they are cast before or after. As in NumPy, a variance takes its
     // deviations from the elements as they are.
     bool wraps = r->op <= OP_PROD && is_integer(r->result) && given < FLOAT16;

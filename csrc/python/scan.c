@@ -38,9 +38,7 @@ static Status cumsum(Request *request, const Arguments *arguments, int unused) {
     DType given = x->view.format.dtype;
     Scan scan = {.dtype = sum_dtype(given)};
     TRY(parse_dtype(arguments->dtype, &scan.dtype));
-    if (is_complex(given) && !is_complex(scan.dtype))
-        return fail(TYPE_ERROR, "dtype=%s would drop the imaginary parts; pass x.real instead",
-                    dtype_name(scan.dtype));
+    TRY(require_imaginary_parts(given, scan.dtype));
     TRY(parse_flag(arguments->include_initial, &scan.include_initial));
     TRY(parse_line(arguments->axis, &x->view, &scan, &shape));
     ElementType type = element_type(scan.dtype);

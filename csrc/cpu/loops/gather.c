@@ -378,9 +378,4 @@ static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
     return done;
 }
 
-static void scale(int64_t *positions, int64_t count, int64_t factor, int64_t step) {
-    for (int64_t i = 0; i < count; i++)
-        positions[i] = positions[i] * factor + i * step;
-}
-
-const GatherLoops THIS_ISA(gather_loops) = {gather, scale};
+const GatherLoops THIS_ISA(gather_loops) = {gather};

@@ -51,8 +51,6 @@ INLINE bool has_loop(const GatherTile *tile) {
 typedef struct {
     // Stops at or a little before the first index above `last`, and returns the steps done.
     int64_t (*gather)(const GatherTile *tile, const GatherTuning *tuning);
-    // positions[i] = positions[i] * scale + i * step
-    void (*scale)(int64_t *positions, int64_t count, int64_t scale, int64_t step);
 } GatherLoops;
 
 DECLARE_LOOPS(GatherLoops, gather_loops);

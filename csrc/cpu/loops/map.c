@@ -115,7 +115,7 @@ INLINE void map_dtype(DType dtype, Operator op, const MapLines *lines) {
 }
 
 static void map(Operator op, DType dtype, const MapLines *lines) {
-    switch (is_signed(dtype) && !is_extreme(op) ? dtype + (UINT8 - INT8) : dtype) {
+    switch (sign_free(op, dtype)) {
 #define CASE(DTYPE)                                                                                \
     case DTYPE:                                                                                    \
         map_dtype(DTYPE, op, lines);                                                               \

@@ -64,6 +64,11 @@ static void series(int64_t *numbers, int64_t count, int64_t first, int64_t step)
         numbers[i] = first;
 }
 
+static void scale(int64_t *numbers, int64_t count, int64_t factor) {
+    for (int64_t i = 0; i < count; i++)
+        numbers[i] *= factor;
+}
+
 static void deal(int64_t *numbers, int64_t count, int64_t number, int64_t first, int64_t ways) {
     for (int64_t i = 0; i < count; i++) {
         int64_t dealt = -(int64_t)(numbers[i] == number);
@@ -103,4 +108,5 @@ static int64_t keep_between(int64_t *positions, int64_t *from, int64_t *to, int6
     return kept;
 }
 
-const PositionLoops THIS_ISA(position_loops) = {fetch, within, resolve, series, deal, keep_between};
+const PositionLoops THIS_ISA(position_loops) = {fetch, within, resolve,     series,
+                                                scale, deal,   keep_between};

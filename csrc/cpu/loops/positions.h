@@ -16,6 +16,7 @@ typedef struct {
     // raises on, which is left as it was.
     int64_t (*resolve)(int64_t *indices, int64_t count, IndexRule rule);
     void (*series)(int64_t *numbers, int64_t count, int64_t first, int64_t step);
+    void (*scale)(int64_t *numbers, int64_t count, int64_t factor);
     // Replaces each `number` by one of the `ways` numbers from `first` on; `ways` is a power of
     // two.
     void (*deal)(int64_t *numbers, int64_t count, int64_t number, int64_t first, int64_t ways);

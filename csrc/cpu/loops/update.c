@@ -97,11 +97,11 @@ FOR_EACH_SIZE(DEFINE_RUN, OP_SET)
 FOR_EACH_LOOP(DEFINE_RUN)
 FOR_EACH_LOOP(DEFINE_LIST)
 
-// The dtype whose loops serve a format, or OPAQUE. Only comparisons tell signed from unsigned.
+// The dtype whose loops serve a format, or OPAQUE.
 static DType loop_dtype(Operator op, Format format) {
     bool number = format.size <= 8 && is_power_of_two(format.size) && !format.swapped;
     DType dtype = !number ? OPAQUE : op == OP_SET ? signed_of_size(format.size) : format.dtype;
-    return is_signed(dtype) && !is_extreme(op) ? dtype + 1 : dtype;
+    return sign_free(op, dtype);
 }
 
 static int64_t run(Operator op, Format format, const UpdateRun *updates) {
