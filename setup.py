@@ -18,6 +18,7 @@ from setuptools.command.build_ext import build_ext
 C_FLAGS = [
     *("-std=c11", "-D_GNU_SOURCE", "-O3", "-g0", "-fvisibility=hidden", "-fno-strict-aliasing"),
     *("-ffp-contract=off", "-fno-trapping-math", "-fno-math-errno", "-fopenmp-simd", "-fwrapv"),
+    "-fno-plt",
     *("-Wall", "-Wextra", "-Wno-unused-parameter", "-Wno-missing-field-initializers", "-Wno-psabi"),
     "-Wno-pass-failed",  # clang reports each `omp simd` loop that an instruction set cannot serve
 ]
@@ -116,8 +117,11 @@ class BuildExtension(build_ext):
                 for isa, flags in ISA_FLAGS.items():
                     command = [*compiler, f"-DISA={isa}", *flags]
                     host.append(Step(command, source, target.with_stem(f"{source.stem}_{isa}")))
-            elif source.parent.name != "cuda":
+            elif source.parent.name == "cpu":
                 host.append(Step(compiler, source, target))
+            elif source.parent.name != "cuda":
+                # Their loops run over a few axes, where vectors cost more than they save.
+                host.append(Step([*compiler, "-fno-tree-vectorize"], source, target))
             elif (source.name == "absent.c") != bool(nvcc):
                 launchers.append(Step(compiler, source, target))
 

@@ -195,28 +195,30 @@ static const CopyPlan *widen_rows(CopyPlan *wider, const CopyPlan *plan) {
     return wider;
 }
 
-// A few runs along the longest axis are over before anything better could be arranged.
+// Plain loops are over before anything better could be arranged.
 static bool copy_if_tiny(const CopyPlan *plan) {
-    enum { MOST_ITEMS = 128, MOST_RUNS = 8 };
     const Loop *loop = &plan->loop;
-    if (loop->count > MOST_ITEMS || loop->count * plan->in_format.size > 4 * KIB)
+    int64_t width = plan->in_format.size;
+    if (loop->rank == 1 && loop->count * width <= 4 * KIB) {
+        copy_run(run_at(plan->out, loop->axes[0].stride.of[OUT], plan->out_format),
+                 run_at(plan->in, loop->axes[0].stride.of[IN], plan->in_format), loop->count);
+        return true;
+    }
+    if (loop->count > (loop->rank == 2 ? 128 : 384) || loop->rank > NEST_RANK ||
+        width > CACHE_LINE || !same_format(plan->in_format, plan->out_format))
         return false;
-    const Axis *along = innermost(loop);
-    for (const Axis *axis = loop->axes; axis < innermost(loop); axis++)
-        along = axis->size > along->size ? axis : along;
-    if (loop->count > MOST_RUNS * along->size)
-        return false;
-    int64_t out[MOST_RUNS] = {0};
-    int64_t in[MOST_RUNS] = {0};
-    int64_t runs = 1;
-    for (const Axis *axis = loop->axes; axis <= innermost(loop); axis++)
-        for (int64_t before = runs; axis != along && runs < before * axis->size; runs++) {
-            out[runs] = out[runs - before] + axis->stride.of[OUT];
-            in[runs] = in[runs - before] + axis->stride.of[IN];
-        }
-    for (int64_t k = 0; k < runs; k++)
-        copy_run(run_at(plan->out + out[k], along->stride.of[OUT], plan->out_format),
-                 run_at(plan->in + in[k], along->stride.of[IN], plan->in_format), along->size);
+    static const Axis single = {1};
+    const Axis *axes[NEST_RANK];
+    const Axis **longest = &axes[NEST_RANK - 1];
+    for (int d = NEST_RANK - 1; d >= 0; d--) {
+        int axis = loop->rank - NEST_RANK + d;
+        axes[d] = axis < 0 ? &single : &loop->axes[axis];
+        longest = axes[d]->size > (*longest)->size ? &axes[d] : longest;
+    }
+    const Axis *along = *longest;
+    *longest = axes[NEST_RANK - 1];
+    axes[NEST_RANK - 1] = along;
+    LOOPS(move_loops)->nest(plan->out, plan->in, axes, width);
     return true;
 }
 
@@ -241,6 +243,14 @@ Status cpu_copy(Call *call, const CopyPlan *plan) {
 void cpu_copy_inline(const CopyPlan *plan) {
     if (copy_if_tiny(plan))
         return;
+    const Axis *axes = plan->loop.axes;
+    if (plan->loop.rank == 2 && has_vectors(plan) &&
+        axes[0].stride.of[IN] == plan->in_format.size) {
+        LOOPS(move_loops)
+            ->transpose(plan->out, axes[0].stride.of[OUT], plan->in, axes[1].stride.of[IN],
+                        axes[0].size, axes[1].size, plan->in_format.size);
+        return;
+    }
     CopyPlan wider;
     Copy job;
     arrange(&job, widen_rows(&wider, plan), 0);

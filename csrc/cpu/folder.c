@@ -2,23 +2,12 @@
 
 #include "cpu/loops/vector.h"
 
-static const FoldLoops *loops_for(Fold f) {
-    bool keys = keeps_keys(f.kind);
-    bool by_size = keys ? is_integer(f.dtype) : f.dtype == UINT64;
-    DType dtype = by_size ? signed_of_size(dtype_size(f.dtype)) : f.dtype;
-    const FoldLoops *const *list = keys ? *LOOPS(key_folds) : *LOOPS(arithmetic_folds);
-    while ((*list)->fold.kind != f.kind || (*list)->fold.dtype != dtype ||
-           (*list)->fold.skipna != f.skipna || (*list)->fold.weighted != f.weighted)
-        list++;
-    return *list;
-}
-
 void folder_open(Folder *folder, const FoldPlan *plan) {
     Fold f = plan->fold;
-    bool twice = plan->partner || (plan->via != plan->in_format.dtype && plan->via != f.dtype);
+    bool twice = needs_two_casts(plan);
     *folder = (Folder){
         .plan = plan,
-        .loops = loops_for(f),
+        .loops = fold_loops_for(&plan->fold),
         .size = dtype_size(f.dtype),
         .casts_twice = twice,
         .in_fold_dtype = !twice && same_format(plan->in_format, native(f.dtype)),

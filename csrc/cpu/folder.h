@@ -31,6 +31,18 @@ INLINE Partials partials_of(Workspace *workspace) {
     return (Partials){(char *)workspace->fields, sizeof workspace->fields[0], 0};
 }
 
+INLINE const FoldLoops *fold_loops_for(const Fold *f) {
+    bool keys = keeps_keys(f->kind);
+    bool by_size = keys ? is_integer(f->dtype) : f->dtype == UINT64;
+    DType dtype = by_size && !is_signed(f->dtype) ? f->dtype - (UINT8 - INT8) : f->dtype;
+    return (keys ? *LOOPS(key_folds)
+                 : *LOOPS(arithmetic_folds))[FOLD_NUMBER(f->kind, dtype, f->skipna, f->weighted)];
+}
+
+INLINE bool needs_two_casts(const FoldPlan *plan) {
+    return plan->partner || (plan->via != plan->in_format.dtype && plan->via != plan->fold.dtype);
+}
+
 void folder_open(Folder *folder, const FoldPlan *plan);
 Status folder_allocate(Call *call, const Folder *folder, int64_t count, Partials *partials);
 

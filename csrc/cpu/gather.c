@@ -135,7 +135,7 @@ INLINE bool gather_tile(Gather *job, Offsets at, Axis lines, Axis items) {
                        plan->index_format.size,
                        last_index(plan->rule.dtype, plan->rule.size)};
     int64_t done = 0;
-    if (flat && plan->rule.size && !plan->index_format.swapped && has_loop(&tile))
+    if (flat && plan->rule.size && !plan->index_format.swapped)
         done = LOOPS(gather_loops)->gather(&tile, &job->tuning);
     return done == lines.size * items.size || gather_staged(job, &tile, done);
 }

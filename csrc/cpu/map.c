@@ -227,3 +227,27 @@ Status cpu_map(Call *call, const MapPlan *plan) {
     work.units = job.tiling.count;
     return run_map(call, work, map_tiles, &job);
 }
+
+void cpu_map_inline(const MapPlan *plan) {
+    const Loop *loop = &plan->loop;
+    if (loop->rank == 1) {
+        map_one_line((void *)plan, (Block){0, ceil_div(loop->count, LINE_UNIT)});
+        return;
+    }
+    bool plain =
+        loop->rank == 2 && (loop->axes[0].size <= 16 ||
+                            loop->axes[1].size * dtype_size(plan->dtype) >= SHORT_LINE_BYTES);
+    for (int k = 0; k < LOOP_ARRAYS; k++)
+        plain &= suits_loop(plan, k, *innermost(loop));
+    if (plain) {
+        MapLines lines = {
+            {plan->data[OUT], plan->data[IN], plan->data[AUX]}, loop->axes[0], loop->axes[1]};
+        LOOPS(map_loops)->map(plan->op, plan->dtype, &lines);
+        return;
+    }
+    Job job;
+    job.plan = plan;
+    job.stream = false;
+    cut_tiles(&job);
+    map_tiles(&job, (Block){0, job.tiling.count});
+}

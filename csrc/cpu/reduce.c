@@ -1,6 +1,7 @@
 // Plain reductions. The entries are cut into pieces by the shape alone, blocks take whole pieces,
 // and the pieces join as a tree.
 #include "cpu/folder.h"
+#include "cpu/short_fold.h"
 
 enum {
     LINE_PIECE_BYTES = 32 * 1024,
@@ -307,38 +308,20 @@ static Status search(Call *call, Reduce *job, Work work) {
     return OK;
 }
 
-// One short line, as in sum(x) of a small array, is over before the general plan would be made.
-static bool is_one_short_line(const Folder *folder) {
-    const FoldPlan *plan = folder->plan;
-    return plan->kept.count == 1 && plan->entries.rank == 1 && folder->in_fold_dtype &&
-           plan->entries.axes[0].stride.of[IN] == folder->size &&
-           plan->entries.count * folder->size <= piece_bytes(folder) &&
-           plan->finish.mode == FINISH_WRITE && !plan->second && !plan->out_format.swapped;
-}
-
-static void fold_short_line(void *context, Block block) {
-    const Folder *folder = context;
-    const FoldPlan *plan = folder->plan;
-    uint64_t fields[FIELD_LIMIT];
-    uint64_t bits = 0;
-    Partials one = {(char *)fields, sizeof fields[0], 0};
-    folder->loops->lines(one, &(Lines){plan->in, 1, 0, plan->entries.count}, plan->fold.flip);
-    folder->loops->finish((char *)&bits, NULL, one, 1, &plan->fold, &plan->finish,
-                          (double)plan->entries.count);
-    DType dtype = plan->out_format.dtype;
-    bits = load_bits(dtype_size(plan->finish.dtype), &bits, 0);
-    store_bits(plan->out_format.size, plan->out, 0, convert_bits(dtype, plan->finish.dtype, bits));
-}
+static void fold_short(void *plan, Block block) { short_fold_for(plan)(plan); }
 
 Status cpu_reduce(Call *call, const FoldPlan *plan) {
-    Folder folder;
-    folder_open(&folder, plan);
     Work work =
         fold_work(plan, entries_are_finest(plan) ? PATTERN_REDUCE_ROWS : PATTERN_REDUCE_COLUMNS);
     work.units = 1;
-    if (is_one_short_line(&folder))
-        return cpu_run(call, work, fold_short_line, &folder);
-    Reduce job = {folder, &plan->kept, &plan->entries};
+    if (short_fold_for(plan))
+        return cpu_run(call, work, fold_short, (void *)plan);
+    Reduce job;
+    folder_open(&job.folder, plan);
+    job.kept = &plan->kept;
+    job.entries = &plan->entries;
+    job.copies = job.first_unit = 0;
+    job.crosses = false;
     if (!plan_narrow_columns(&job))
         suits_lines(&job) ? plan_lines(&job) : plan_columns(&job, call->cores);
     int64_t stretch = tile_stretch(&job);

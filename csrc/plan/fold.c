@@ -79,30 +79,30 @@ static void follow_memory(FoldPlan *plan) {
             axis->stride.of[IN] = -axis->stride.of[IN];
         }
     }
-    loop_sort(&plan->entries, IN);
+    if (plan->entries.rank > 1)
+        loop_sort(&plan->entries, IN);
+}
+
+void plan_fold_end(FoldPlan *plan, const Reduction *reduction) {
+    if (!reduction->segmented && !is_position(reduction->op))
+        follow_memory(plan);
+    if (plan->kept.rank > 1)
+        loop_sort(&plan->kept, IN);
+    plan->kept.rank > 1 ? loop_finish(&plan->kept) : loop_close(&plan->kept);
+    plan->entries.rank > 1 ? loop_finish(&plan->entries) : loop_close(&plan->entries);
+    choose_fold(reduction, plan->entries.count, &plan->fold, &plan->finish);
 }
 
 void plan_fold(FoldPlan *plan, const Reduction *reduction, const View *out, const View *x,
                const View *beside, uint64_t axes) {
-    memset(plan, 0, offsetof(FoldPlan, kept));
+    plan_fold_begin(plan, reduction, x);
     plan->out = out->data;
     plan->out_format = out->format;
-    plan->in = x->data;
-    plan->in_format = x->format;
-    plan->via = reduction->via;
     plan->narrow_result = reduction->result != FLOAT64 && reduction->mode != FINISH_LATER &&
                           (reduction->weights == OPAQUE ||
                            (reduction->weights >= FLOAT16 && reduction->weights <= FLOAT32));
-    if (reduction->op == OP_MINMAX) {
-        plan->second = beside->data;
-        plan->second_format = beside->format;
-    }
-    // Any nonzero byte is the greater truth value, so only positions need them made equal.
-    if (plan->via == BOOL && is_extreme(reduction->op))
-        plan->via = plan->in_format.dtype = UINT8;
-    loop_start(&plan->kept);
-    loop_start(&plan->entries);
-    loop_start(&plan->rows);
+    plan->second = reduction->op == OP_MINMAX ? beside->data : NULL;
+    plan->second_format = plan->second ? beside->format : (Format){0};
     for (int d = 0; d < x->shape.ndim; d++) {
         int64_t aux = beside ? beside->strides[d] : 0;
         if (d < NDIM_LIMIT && axes >> d & 1)
@@ -110,15 +110,12 @@ void plan_fold(FoldPlan *plan, const Reduction *reduction, const View *out, cons
         else
             loop_add(&plan->kept, x->shape.dims[d], out->strides[d], x->strides[d], aux);
     }
-    if (!reduction->segmented && !is_position(reduction->op))
-        follow_memory(plan);
-    loop_sort(&plan->kept, IN);
-    loop_finish(&plan->kept);
-    loop_finish(&plan->entries);
-    loop_finish(&plan->rows);
-    plan->grouping.size = 1;
-    plan->grouping.count = plan->entries.count;
-    choose_fold(reduction, plan->entries.count, &plan->fold, &plan->finish);
+    plan_fold_end(plan, reduction);
+    loop_start(&plan->rows);
+    loop_close(&plan->rows);
+    plan->grouping = (Grouping){1, plan->entries.count};
+    plan->weights = plan->indices = (PerEntry){0};
+    plan->rule = (IndexRule){0};
 }
 
 bool entries_are_finest(const FoldPlan *plan) {

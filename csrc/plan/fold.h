@@ -27,6 +27,20 @@ void choose_fold(const Reduction *reduction, int64_t count, Fold *fold, Finish *
 void plan_fold(FoldPlan *plan, const Reduction *reduction, const View *out, const View *x,
                const View *beside, uint64_t axes);
 
+// The part of plan_fold that a short reduction needs. In between, add the axes to the loops.
+INLINE void plan_fold_begin(FoldPlan *plan, const Reduction *reduction, const View *x) {
+    // Any nonzero byte is the greater truth value, so only positions need them made equal.
+    bool as_bytes = reduction->via == BOOL && is_extreme(reduction->op);
+    plan->in = x->data;
+    plan->in_format =
+        (Format){as_bytes ? UINT8 : x->format.dtype, x->format.swapped, x->format.size};
+    plan->via = as_bytes ? UINT8 : reduction->via;
+    plan->partner = 0;
+    loop_start(&plan->kept);
+    loop_start(&plan->entries);
+}
+void plan_fold_end(FoldPlan *plan, const Reduction *reduction);
+
 // True if the entries lie closer together than the kept steps do.
 bool entries_are_finest(const FoldPlan *plan);
 // True if some results may be written before all ids are read. Lines with ids of their own are

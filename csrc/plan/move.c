@@ -30,18 +30,26 @@ Status indexed_shape(Shape *shape, const Shape *x, const Shape *indices, Indexin
     return shape_extend(shape, x, indexing.end, x->ndim);
 }
 
-void plan_copy(CopyPlan *plan, const View *out, const View *in) {
+void plan_raw_copy(CopyPlan *plan, char *out, const char *in, int64_t item_size) {
     // A longer run is copied as a run, which blocks can share.
     enum { WIDEST_ITEM = 64 };
+    plan->out = out;
+    plan->in = in;
+    plan->out_format = plan->in_format =
+        raw_bytes(loop_widen_item(&plan->loop, item_size, WIDEST_ITEM));
+    plan->read_axis = loop_finest(&plan->loop, IN);
+}
+
+void plan_copy(CopyPlan *plan, const View *out, const View *in) {
+    loop_over(&plan->loop, out, in, NULL);
+    if (same_format(out->format, in->format)) {
+        plan_raw_copy(plan, out->data, in->data, in->format.size);
+        return;
+    }
     plan->out = out->data;
     plan->in = in->data;
     plan->out_format = out->format;
     plan->in_format = in->format;
-    loop_over(&plan->loop, out, in, NULL);
-    if (same_format(out->format, in->format)) {
-        int64_t width = loop_widen_item(&plan->loop, in->format.size, WIDEST_ITEM);
-        plan->out_format = plan->in_format = raw_bytes(width);
-    }
     plan->read_axis = loop_finest(&plan->loop, IN);
 }
 

@@ -57,6 +57,8 @@ DType position_dtype(int64_t size);
 Status indexed_shape(Shape *shape, const Shape *x, const Shape *indices, Indexing indexing);
 
 void plan_copy(CopyPlan *plan, const View *out, const View *in);
+// Completes a plan that has its loop, for items that are moved as they are.
+void plan_raw_copy(CopyPlan *plan, char *out, const char *in, int64_t item_size);
 // True if reading and writing want different axes, which together span `smallest_tile` items.
 bool plan_is_transpose(const CopyPlan *plan, int64_t smallest_tile);
 void plan_split_transpose(const CopyPlan *plan, Axis *read, Axis *write, Loop *batch);

@@ -14,22 +14,13 @@ void loop_sort(Loop *loop, int array) {
     }
 }
 
-static bool continues(const Axis *outer, const Axis *inner) {
-    for (int k = 0; k < LOOP_ARRAYS; k++)
-        if (outer->stride.of[k] != inner->stride.of[k] * inner->size)
-            return false;
-    return true;
-}
-
 void loop_finish(Loop *loop) {
-    if (loop->rank == 0 || loop->count == 0) {
-        loop->axes[0] = (Axis){.size = loop->count};
-        loop->rank = 1;
-    }
+    loop_close(loop);
     int last = 0;
     for (int d = 1; d < loop->rank; d++) {
         Axis axis = loop->axes[d];
-        if (continues(&loop->axes[last], &axis))
+        const int64_t *stride = axis.stride.of;
+        if (axis_continues(&loop->axes[last], axis.size, stride[OUT], stride[IN], stride[AUX]))
             axis.size *= loop->axes[last].size;
         else
             last++;

@@ -24,6 +24,30 @@ INLINE void loop_add(Loop *loop, int64_t size, int64_t out, int64_t in, int64_t 
         loop->axes[loop->rank++] = (Axis){size, {{out, in, aux}}};
 }
 
+INLINE bool axis_continues(const Axis *outer, int64_t size, int64_t out, int64_t in, int64_t aux) {
+    const int64_t *stride = outer->stride.of;
+    return stride[OUT] == out * size && stride[IN] == in * size && stride[AUX] == aux * size;
+}
+
+// As loop_add, but an axis that steps as one with the last is merged into it.
+INLINE void loop_extend(Loop *loop, int64_t size, int64_t out, int64_t in, int64_t aux) {
+    if (size > 1 && loop->rank && axis_continues(innermost(loop), size, out, in, aux)) {
+        Axis *last = &loop->axes[loop->rank - 1];
+        *last = (Axis){last->size * size, {{out, in, aux}}};
+        loop->count *= size;
+    } else {
+        loop_add(loop, size, out, in, aux);
+    }
+}
+
+// Finishes a loop whose axes need no merging.
+INLINE void loop_close(Loop *loop) {
+    if (loop->rank == 0 || loop->count == 0) {
+        loop->axes[0] = (Axis){.size = loop->count};
+        loop->rank = 1;
+    }
+}
+
 // Orders the axes by falling stride of one array. Axes that it does not move along go outermost.
 void loop_sort(Loop *loop, int array);
 // Merges neighbouring axes that step as one, keeping the order of the steps.

@@ -92,15 +92,27 @@ Status parse_real(PyObject *argument, double *value) {
     return *value == -1 && PyErr_Occurred() ? RAISED : OK;
 }
 
+int find_choice(PyObject *argument, const char *const *choices, int count) {
+    if (!PyUnicode_Check(argument) || !PyUnicode_IS_ASCII(argument))
+        return -1;
+    const char *text = PyUnicode_DATA(argument);
+    for (int k = 0; k < count; k++) {
+        Py_ssize_t same = 0;
+        while (choices[k] && choices[k][same] && choices[k][same] == text[same])
+            same++;
+        if (choices[k] && !choices[k][same] && same == PyUnicode_GET_LENGTH(argument))
+            return k;
+    }
+    return -1;
+}
+
 Status parse_choice(PyObject *argument, const char *parameter, const char *const *choices,
                     int count, int *choice) {
-    if (!argument)
+    int found = argument ? find_choice(argument, choices, count) : *choice;
+    if (!argument || found >= 0) {
+        *choice = found;
         return OK;
-    for (int k = 0; k < count && PyUnicode_Check(argument); k++)
-        if (choices[k] && !PyUnicode_CompareWithASCIIString(argument, choices[k])) {
-            *choice = k;
-            return OK;
-        }
+    }
     char list[256] = "";
     for (int k = 0, used = 0; k < count; k++)
         if (choices[k])

@@ -39,7 +39,8 @@ Status match_arguments(const Signature *signature, PyObject *const *values, Py_s
 Status parse_flag(PyObject *argument, bool *flag);
 Status parse_integer(PyObject *argument, int64_t *value);
 Status parse_real(PyObject *argument, double *value);
-// Finds a string among `choices`, in which NULL entries are skipped.
+// Finds a string among `choices`, in which NULL entries are skipped; -1 if it is not there.
+int find_choice(PyObject *argument, const char *const *choices, int count);
 Status parse_choice(PyObject *argument, const char *parameter, const char *const *choices,
                     int count, int *choice);
 Status parse_launch(PyObject *argument, Launch *launch);

@@ -76,22 +76,29 @@ static Status refuse_flag(PyObject *tensor, PyObject *method) {
                : OK;
 }
 
+static bool has_signs(const Operand *operand) {
+    return is_float(operand->type.format.dtype) || is_complex(operand->type.format.dtype);
+}
+
 // PyTorch may keep a conjugation or a negation as a flag, which DLPack does not carry.
 static Status refuse_lazy_signs(const Operand *operand) {
     DType dtype = operand->type.format.dtype;
     if (is_complex(dtype))
         TRY(refuse_flag(operand->object, ATTRIBUTE(is_conj)));
-    return is_complex(dtype) || is_float(dtype) ? refuse_flag(operand->object, ATTRIBUTE(is_neg))
-                                                : OK;
+    return has_signs(operand) ? refuse_flag(operand->object, ATTRIBUTE(is_neg)) : OK;
 }
 
-// The table lives as long as the process.
+// The last type that had an exchange table, which lives as long as the process.
+static struct {
+    PyObject *type;
+    const DLExchange *exchange;
+    bool lends; // its objects are tensors, and can be borrowed
+} known;
+
 static Status find_exchange(PyObject *object, const DLExchange **exchange) {
-    static PyObject *last_type;
-    static const DLExchange *last_exchange;
     PyObject *type = (PyObject *)Py_TYPE(object);
-    *exchange = last_exchange;
-    if (type == last_type)
+    *exchange = known.exchange;
+    if (type == known.type)
         return OK;
     PyObject *capsule = NULL;
     TRY(optional_attribute(type, ATTRIBUTE(__dlpack_c_exchange_api__), &capsule));
@@ -101,8 +108,11 @@ static Status find_exchange(PyObject *object, const DLExchange **exchange) {
     while (*exchange && (*exchange)->version.major != DL_MAJOR)
         *exchange = (*exchange)->older;
     if (*exchange) {
-        last_exchange = *exchange;
-        Py_XSETREF(last_type, Py_NewRef(type));
+        bool lends =
+            (*exchange)->borrow_from_object && PyObject_HasAttr(type, ATTRIBUTE(requires_grad));
+        known.exchange = *exchange;
+        known.lends = lends;
+        Py_XSETREF(known.type, Py_NewRef(type));
     }
     return OK;
 }
@@ -189,7 +199,34 @@ static Status from_python_protocols(Operand *operand, void *stream) {
     return status;
 }
 
+bool operand_from_known_tensor(Operand *operand) {
+    if ((PyObject *)Py_TYPE(operand->object) != known.type || !known.lends)
+        return false;
+    DLTensor tensor;
+    operand->exchange = known.exchange;
+    if (operand->exchange->borrow_from_object(operand->object, &tensor)) {
+        PyErr_Clear();
+        return false;
+    }
+    operand->kind = KIND_EXCHANGE;
+    operand->writable = true;
+    return tensor.device_type == DL_CPU && !read_tensor(operand, &tensor) &&
+           operand->type.format.dtype != OPAQUE;
+}
+
+bool tensor_is_plain(const Operand *operand) {
+    bool is_tensor = false;
+    return !has_signs(operand) ||
+           (!refuse_gradients(operand->object, &is_tensor) && !refuse_lazy_signs(operand));
+}
+
 Status operand_from_protocols(Operand *operand, PyObject *object, void *stream) {
+    if (operand_from_known_tensor(operand) && tensor_is_plain(operand)) {
+        operand->owner = Py_NewRef(object);
+        return OK;
+    }
+    if (PyErr_Occurred())
+        return RAISED;
     bool is_tensor = false;
     TRY(refuse_gradients(object, &is_tensor));
     TRY(find_exchange(object, &operand->exchange));

@@ -24,16 +24,26 @@ static const struct {
 
 const char *dtype_name(DType dtype) { return NUMBERS[dtype].name; }
 
+PyArray_Descr *builtin_descrs[OPAQUE];
+uint8_t builtin_dtypes[NPY_NTYPES_LEGACY];
+
+Status dtypes_prepare(void) {
+    memset(builtin_dtypes, OPAQUE, sizeof builtin_dtypes);
+    for (DType dtype = 0; dtype < OPAQUE; dtype++)
+        if (dtype != BFLOAT16) {
+            NEED(builtin_descrs[dtype] = PyArray_DescrFromType(NUMBERS[dtype].number));
+            builtin_dtypes[NUMBERS[dtype].number] = (uint8_t)dtype;
+        }
+    // Two of C's integer types have the same size.
+    builtin_dtypes[NPY_LONGLONG] = INT64;
+    builtin_dtypes[NPY_ULONGLONG] = UINT64;
+    return OK;
+}
+
 static DType dtype_of_descr(PyArray_Descr *descr) {
-    int number = descr->type_num;
-    if (PyTypeNum_ISINTEGER(number))
-        return signed_of_size(descr->elsize) + PyTypeNum_ISUNSIGNED(number);
-    if (PyTypeNum_ISUSERDEF(number))
+    if (PyTypeNum_ISUSERDEF(descr->type_num))
         return strcmp(descr->typeobj->tp_name, "ml_dtypes.bfloat16") ? OPAQUE : BFLOAT16;
-    for (DType dtype = FLOAT16; dtype < OPAQUE; dtype++)
-        if (NUMBERS[dtype].number == number)
-            return dtype;
-    return number == NPY_BOOL ? BOOL : OPAQUE;
+    return builtin_dtype(descr->type_num);
 }
 
 Status type_from_descr(ElementType *type, PyArray_Descr *descr) {
@@ -85,7 +95,7 @@ PyArray_Descr *type_to_descr(const ElementType *type) {
         return descr_from(PyUnicode_FromFormat("V%d", (int)type->format.size));
     if (dtype == BFLOAT16)
         return descr_from(imported("ml_dtypes", "bfloat16"));
-    return PyArray_DescrFromType(NUMBERS[dtype].number);
+    return (PyArray_Descr *)Py_NewRef(builtin_descrs[dtype]);
 }
 
 PyObject *type_text(const ElementType *type) {

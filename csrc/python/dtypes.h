@@ -14,6 +14,15 @@ typedef struct {
 
 INLINE ElementType element_type(DType dtype) { return (ElementType){.format = native(dtype)}; }
 
+// For NumPy's own numbers: each dtype's descriptor, and the dtype of each type number.
+extern PyArray_Descr *builtin_descrs[OPAQUE];
+extern uint8_t builtin_dtypes[NPY_NTYPES_LEGACY];
+Status dtypes_prepare(void);
+
+INLINE DType builtin_dtype(int number) {
+    return (unsigned)number < NPY_NTYPES_LEGACY ? builtin_dtypes[number] : OPAQUE;
+}
+
 const char *dtype_name(DType dtype);
 Status type_from_descr(ElementType *type, PyArray_Descr *descr);
 Status type_from_dlpack(ElementType *type, DLType exchanged);

@@ -72,22 +72,26 @@ OPERATION(add, map, OP_SUM, MAP_PARAMETERS,
           "a + b, with NumPy's broadcasting and type promotion. Integers wrap.\n\n"
           ">>> simtops.add([[10], [20]], [1, 2, 3])\n"
           "array([[11, 12, 13],\n"
-          "       [21, 22, 23]])");
+          "       [21, 22, 23]])",
+          small_map);
 
 OPERATION(multiply, map, OP_PROD, MAP_PARAMETERS,
           "a * b, with NumPy's broadcasting and type promotion. Integers wrap.\n\n"
           ">>> simtops.multiply(np.float32([1, 2]), 0.5)\n"
-          "array([0.5, 1. ], dtype=float32)");
+          "array([0.5, 1. ], dtype=float32)",
+          small_map);
 
 OPERATION(minimum, map, OP_MIN, MAP_PARAMETERS,
           "The lesser of each pair of elements. A NaN wins, and -0.0 is below 0.0.\n\n"
           ">>> simtops.minimum([1.0, 5.0, np.nan], 2)\n"
-          "array([ 1.,  2., nan])");
+          "array([ 1.,  2., nan])",
+          small_map);
 
 OPERATION(maximum, map, OP_MAX, MAP_PARAMETERS,
           "The greater of each pair of elements. A NaN wins, and 0.0 is above -0.0.\n\n"
           ">>> simtops.maximum([-1, 0, 3], 0)\n"
-          "array([0, 0, 3])");
+          "array([0, 0, 3])",
+          small_map);
 
 Operation *const map_operations[] = {&add_operation, &multiply_operation, &minimum_operation,
                                      &maximum_operation, NULL};

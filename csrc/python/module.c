@@ -12,6 +12,14 @@
 #include "python/segments.h"
 #include "python/tables.h"
 
+// Apart, so that a shortcut does not run beyond a request's large frame, on cold pages of stack.
+static __attribute__((noinline)) PyObject *run_request(const Operation *operation,
+                                                       const Arguments *arguments) {
+    Request request;
+    request_begin(&request, operation->method.ml_name, arguments);
+    return request_finish(&request, operation->body(&request, arguments, operation->variant));
+}
+
 PyObject *run_operation(const Operation *operation, PyObject *const *values, Py_ssize_t positional,
                         PyObject *keywords) {
     Arguments arguments;
@@ -19,12 +27,12 @@ PyObject *run_operation(const Operation *operation, PyObject *const *values, Py_
         match_arguments(&operation->signature, values, positional, keywords, &arguments);
     if (status)
         return raise_status(status);
-    PyObject *result = operation->shortcut ? operation->shortcut(&arguments) : NULL;
-    if (result || (operation->shortcut && PyErr_Occurred()))
-        return result;
-    Request request;
-    request_begin(&request, operation->method.ml_name, &arguments);
-    return request_finish(&request, operation->body(&request, &arguments, operation->variant));
+    if (operation->shortcut && allows_shortcut(&arguments)) {
+        PyObject *result = operation->shortcut(&arguments, operation->variant);
+        if (result || PyErr_Occurred())
+            return result;
+    }
+    return run_request(operation, &arguments);
 }
 
 static Status add_operations(PyObject *module, Operation *const *list) {
@@ -58,6 +66,7 @@ static Status fill_module(PyObject *module) {
     CHECK(PyArray_ImportNumPyAPI());
     isa_select(ISA_COUNT - 1);
     TRY(python_prepare());
+    TRY(dtypes_prepare());
     TRY(results_prepare());
     TRY(add_constants(module));
     TRY(segments_prepare());

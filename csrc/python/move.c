@@ -4,7 +4,6 @@
 #include "python/device_array.h"
 #include "python/devices.h"
 #include "python/indices.h"
-#include "python/small_gather.h"
 
 // As raw bytes, elements keep their byte order on any device.
 static void forget_types(Request *request, Operand *in, Operand *out) {
@@ -44,14 +43,15 @@ OPERATION(gather, gather, false, "x, idx, axis=0, *, mode='raise', fill_value=0,
           "array([30, 10, 30])\n"
           ">>> simtops.gather([1.5, 2.5], [1, -1], mode='fill', fill_value=np.nan)\n"
           "array([2.5, nan])",
-          .shortcut = small_gather);
+          small_gather);
 
 OPERATION(gather_along_axis, gather, true,
           "x, idx, axis=-1, *, mode='raise', fill_value=0, " COMMON_KEYWORDS,
           "Pick from each line of x by the same line of idx, as np.take_along_axis does.\n\n"
           ">>> simtops.gather_along_axis([[1, 2], [3, 4]], [[1], [0]])\n"
           "array([[2],\n"
-          "       [3]])");
+          "       [3]])",
+          small_gather);
 
 static Status transpose(Request *request, const Arguments *arguments, int unused) {
     Operand *x = NULL;
@@ -83,7 +83,8 @@ OPERATION(transpose, transpose, 0, "x, axes=None, *, " COMMON_KEYWORDS,
           ">>> simtops.transpose([[1, 2, 3], [4, 5, 6]])\n"
           "array([[1, 4],\n"
           "       [2, 5],\n"
-          "       [3, 6]])");
+          "       [3, 6]])",
+          small_transpose);
 
 static Status copy_as(Request *request, Operand *x, Operand *like) {
     Operand *out = NULL;

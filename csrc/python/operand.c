@@ -10,13 +10,7 @@ Status operand_from_numpy(Operand *operand, PyObject *array) {
     NEED(array);
     TRY(type_from_descr(&operand->type, PyArray_DESCR(source)));
     View *view = &operand->view;
-    view->data = PyArray_BYTES(source);
-    view->format = operand->type.format;
-    view->shape.ndim = PyArray_NDIM(source);
-    for (int d = 0; d < view->shape.ndim; d++) {
-        view->shape.dims[d] = PyArray_DIM(source, d);
-        view->strides[d] = PyArray_STRIDE(source, d);
-    }
+    view_of_numpy(view, source, operand->type.format.dtype, operand->type.format.swapped);
     operand->writable = PyArray_ISWRITEABLE(source);
     return view->shape.ndim > LONG_AXIS_LIMIT ? shape_check(&view->shape, 1) : OK;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "python/request.h"
+#include "python/small.h"
 
 // `variant` tells apart the operations that share a body.
 typedef Status OperationBody(Request *request, const Arguments *arguments, int variant);
@@ -10,8 +11,7 @@ typedef struct {
     PyMethodDef method;
     OperationBody *body;
     int variant;
-    // If set, it is tried first. It declines by returning NULL with no exception.
-    PyObject *(*shortcut)(const Arguments *arguments);
+    Shortcut *shortcut; // if set, it is tried first
     Signature signature;
 } Operation;
 

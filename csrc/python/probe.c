@@ -11,10 +11,11 @@ typedef struct {
     PyObject *row;
 } Watch;
 
-_Thread_local Probe *active_probe;
+int probes_running;
+_Thread_local Probe *own_probe;
 
 void note_probed_call(const Call *call, PyObject *table) {
-    Watch *watch = (Watch *)active_probe;
+    Watch *watch = (Watch *)own_probe;
     if (watch->row)
         return;
     watch->ordinal = call->device->ordinal;
@@ -40,10 +41,12 @@ static PyObject *watch_call(PyObject *module, PyObject *arguments) {
     if (!PyArg_ParseTuple(arguments, "Opp", &callable, &timing, &cold))
         return NULL;
     Watch watch = {.probe = {.timing = timing, .cold = cold}};
-    Probe *outer = active_probe;
-    active_probe = &watch.probe;
+    Probe *outer = own_probe;
+    own_probe = &watch.probe;
+    probes_running++;
     PyObject *result = PyObject_CallNoArgs(callable);
-    active_probe = outer;
+    probes_running--;
+    own_probe = outer;
     if (!result && PyErr_ExceptionMatches(explained_error)) {
         PyErr_Clear();
         result = Py_NewRef(Py_None);

@@ -5,8 +5,13 @@
 
 #include "plan/call.h"
 
-// Set while this thread's calls are being watched.
-extern _Thread_local Probe *active_probe;
+// On all threads; guarded by the GIL.
+extern int probes_running;
+extern _Thread_local Probe *own_probe;
+
+// Set while this thread's calls are being watched. The count is much quicker to read.
+INLINE Probe *active_probe(void) { return probes_running ? own_probe : NULL; }
+
 extern PyMethodDef probe_functions[];
 
 // Tells the active probe where a call ran, and from which table.

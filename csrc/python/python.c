@@ -27,6 +27,13 @@ Status optional_attribute(PyObject *object, PyObject *name, PyObject **value) {
     return OK;
 }
 
+PyObject *pair_of(PyObject *first, PyObject *second) {
+    PyObject *pair = first && second ? PyTuple_Pack(2, first, second) : NULL;
+    Py_XDECREF(first);
+    Py_XDECREF(second);
+    return pair;
+}
+
 PyObject *imported(const char *module, const char *name) {
     PyObject *loaded = PyImport_ImportModule(module);
     PyObject *found = loaded ? PyObject_GetAttrString(loaded, name) : NULL;

@@ -55,6 +55,9 @@ extern Attributes attributes;
 Status python_prepare(void);
 // A new reference in *value, or NULL if there is no such attribute.
 Status optional_attribute(PyObject *object, PyObject *name, PyObject **value);
+// Takes over both references. Either may be NULL, with an exception set.
+PyObject *pair_of(PyObject *first, PyObject *second);
+
 PyObject *imported(const char *module, const char *name);
 // Calls module.function with arguments as for Py_BuildValue, which must build a tuple.
 PyObject *call_imported(const char *module, const char *function, const char *format, ...);

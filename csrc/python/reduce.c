@@ -88,52 +88,62 @@ OPERATION(sum, reduce, OP_SUM, WITH_DTYPE,
           ">>> simtops.sum([1e16, 1, -1e16])\n"
           "np.float64(1.0)\n"
           ">>> simtops.sum([[1, 2], [3, 4]], axis=0)\n"
-          "array([4, 6])");
+          "array([4, 6])",
+          small_reduce);
 
 OPERATION(prod, reduce, OP_PROD, WITH_DTYPE,
           "The product over an axis, a tuple of axes, or all of them.\n\n"
           ">>> simtops.prod([[1, 2], [3, 4]], axis=1)\n"
-          "array([ 2, 12])");
+          "array([ 2, 12])",
+          small_reduce);
 
 OPERATION(mean, reduce, OP_MEAN, WITH_DTYPE,
           "The mean over an axis, a tuple of axes, or all of them; NaN if there is nothing.\n\n"
           ">>> simtops.mean([1.0, np.nan, 4.0], skipna=True)\n"
-          "np.float64(2.5)");
+          "np.float64(2.5)",
+          small_reduce);
 
 OPERATION(min, reduce, OP_MIN, REDUCING COMMON_KEYWORDS,
           "The least element. A NaN wins, unless skipna is set.\n\n"
           ">>> simtops.min([[4, 2], [3, 5]], axis=0)\n"
-          "array([3, 2])");
+          "array([3, 2])",
+          small_reduce);
 
 OPERATION(max, reduce, OP_MAX, REDUCING COMMON_KEYWORDS,
           "The greatest element. A NaN wins, unless skipna is set.\n\n"
           ">>> simtops.max([[4, 2], [3, 5]], axis=0)\n"
-          "array([4, 5])");
+          "array([4, 5])",
+          small_reduce);
 
 OPERATION(minmax, reduce, OP_MINMAX, REDUCING COMMON_KEYWORDS,
           "min and max from one read of x. out is a tuple of two arrays.\n\n"
           ">>> simtops.minmax([4, 2, 5])\n"
-          "(np.int64(2), np.int64(5))");
+          "(np.int64(2), np.int64(5))",
+          small_reduce);
 
 OPERATION(argmin, reduce, OP_ARGMIN, REDUCING COMMON_KEYWORDS,
           "The first position of the least element, along one axis or in flattened x.\n\n"
           ">>> simtops.argmin([4, 2, 2])\n"
-          "np.int64(1)");
+          "np.int64(1)",
+          small_reduce);
 
 OPERATION(argmax, reduce, OP_ARGMAX, REDUCING COMMON_KEYWORDS,
           "The first position of the greatest element, along one axis or in flattened x.\n\n"
           ">>> simtops.argmax([[1, 7], [3, 7]], axis=0)\n"
-          "array([1, 0])");
+          "array([1, 0])",
+          small_reduce);
 
 OPERATION(var, reduce, OP_VAR, WITH_DDOF,
           "The variance, from one read of x, with the divisor n - ddof.\n\n"
           ">>> simtops.var(1e9 + np.arange(4))\n"
-          "np.float64(1.25)");
+          "np.float64(1.25)",
+          small_reduce);
 
 OPERATION(std, reduce, OP_STD, WITH_DDOF,
           "The standard deviation: the square root of var.\n\n"
           ">>> simtops.std([1, 3, 5], ddof=1)\n"
-          "np.float64(2.0)");
+          "np.float64(2.0)",
+          small_reduce);
 
 OPERATION(partial_reduce, reduce_partly, 0, "x, op, axis, report, *, skipna=False, ddof=0",
           "A reduction as far as its partials, for simtops.mpi.");

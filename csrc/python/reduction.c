@@ -13,14 +13,6 @@ Status parse_reducing_operator(PyObject *argument, Operator *op) {
     return OK;
 }
 
-static DType result_dtype(Operator op, DType dtype) {
-    if (is_position(op) || op == OP_COUNT)
-        return INT64;
-    if (is_extreme(op) || dtype >= FLOAT16)
-        return dtype;
-    return op > OP_PROD ? FLOAT64 : sum_dtype(dtype);
-}
-
 static Status apply_dtype(PyObject *argument, DType given, Reduction *r) {
     if (!is_given(argument))
         return OK;

@@ -5,6 +5,14 @@
 
 #include "plan/fold.h"
 
+INLINE DType result_dtype(Operator op, DType dtype) {
+    if (is_position(op) || op == OP_COUNT)
+        return INT64;
+    if (is_extreme(op) || dtype >= FLOAT16)
+        return dtype;
+    return op > OP_PROD ? FLOAT64 : sum_dtype(dtype);
+}
+
 // `reduction` comes with its operator, mode, `segmented` and weights, and leaves complete.
 Status parse_reduction(Request *request, const Operand *x, Reduction *reduction);
 // An output for results of `shape`. Its view has their dtype, which a wider `out` may change.

@@ -176,7 +176,7 @@ static Status create_output(Request *request, const ElementType *type, const Sha
     *operand = &request->operands[request->count++];
     DType dtype = type->format.dtype;
     if (shape->ndim == 0 && like->kind <= KIND_NUMPY && !request->keeps_zero_dimensions &&
-        !type->descr && is_real(dtype) && type->format.size >= 4)
+        !type->descr && is_real(dtype) && dtype != BOOL && dtype != BFLOAT16)
         TRY(result_create_scalar(*operand, dtype));
     else
         TRY(result_create(*operand, like, like->ordinal == CPU ? &request->host : &request->device,
@@ -226,7 +226,7 @@ Status request_output(Request *request, PyObject *out, const ElementType *type, 
     Output *output = add_output(request, given, out);
     if (is_complex(output->format.dtype) != is_complex(type->format.dtype))
         output->format = type->format;
-    if (!active_probe)
+    if (!active_probe())
         return OK;
     // Explaining or timing a call must not change the caller's array.
     request->output_count--;
@@ -237,7 +237,7 @@ Status request_update(Request *request, const char *what, Operand **operand) {
     Operand *target = *operand;
     TRY(check_writable(target, what));
     TRY(request_place(request));
-    if (!active_probe) {
+    if (!active_probe()) {
         add_output(request, target, target->object)->updated = true;
         return OK;
     }

@@ -67,6 +67,7 @@ static Status stage_output(Request *request, Output *output) {
 
 Status request_start(Request *request) {
     TRY(request_place(request));
+    Probe *probe = active_probe();
     int64_t bytes = 0;
     for (int k = 0; k < request->count; k++)
         bytes |= view_bytes(&request->operands[k].view);
@@ -82,7 +83,7 @@ Status request_start(Request *request) {
     }
     for (int k = 0; k < request->output_count; k++)
         TRY(stage_output(request, &request->outputs[k]));
-    Probe *probe = active_probe;
+
     if (probe && probe->cold)
         TRY(request->call->backend->evict_caches(request->call));
     request->call->probe = probe;
@@ -155,7 +156,7 @@ static PyObject *outputs_object(const Request *request) {
     PyObject *first = output_object(request, &request->outputs[0]);
     if (!first || request->output_count == 1)
         return first;
-    return Py_BuildValue("(NN)", first, output_object(request, &request->outputs[1]));
+    return pair_of(first, output_object(request, &request->outputs[1]));
 }
 
 PyObject *request_finish(Request *request, Status status) {

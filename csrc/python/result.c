@@ -57,7 +57,7 @@ static bool follow_layout(View *view, const View *layout) {
     return true;
 }
 
-static void lay_out_numpy(Operand *result, const View *layout) {
+void lay_out_numpy(Operand *result, const View *layout) {
     if (!follow_layout(&result->view, layout))
         return;
     PyArrayObject *array = (PyArrayObject *)result->owner;
@@ -79,20 +79,31 @@ static Status create_numpy(Operand *result, const ElementType *type, const Shape
     return status;
 }
 
+// All of NumPy's real scalars keep their value in the same place.
+static char *value_of(PyObject *scalar) { return (char *)&PyArrayScalar_VAL(scalar, Double); }
+
+static PyObject *new_scalar(DType dtype) {
+    PyTypeObject *type = builtin_descrs[dtype]->typeobj;
+    return type->tp_alloc(type, 0);
+}
+
+PyObject *scalar_of(DType dtype, const void *bits) {
+    if (dtype == BOOL)
+        return Py_NewRef(PyArrayScalar_FromLong(*(const char *)bits));
+    PyObject *scalar = new_scalar(dtype);
+    if (scalar)
+        store_bits(dtype_size(dtype), value_of(scalar), 0, load_bits(dtype_size(dtype), bits, 0));
+    return scalar;
+}
+
 Status result_create_scalar(Operand *result, DType dtype) {
     result->kind = KIND_NUMPY;
     result->ordinal = CPU;
     result->stream = NULL;
-    result->owner = NULL;
     result->type = element_type(dtype);
-    PyArray_Descr *descr = type_to_descr(&result->type);
-    NEED(descr);
-    result->owner = descr->typeobj->tp_alloc(descr->typeobj, 0);
-    Py_DECREF(descr);
-    NEED(result->owner);
-    // All of NumPy's scalars of 4 and 8 bytes keep their value in the same place.
-    result->view.data = (char *)&PyArrayScalar_VAL(result->owner, Double);
-    result->view.format = result->type.format;
+    NEED(result->owner = new_scalar(dtype));
+    result->view.data = value_of(result->owner);
+    result->view.format = native(dtype);
     result->view.shape.ndim = 0;
     return OK;
 }
@@ -145,6 +156,13 @@ static Status create_host_tensor(Operand *result, const Operand *like, const Ele
     CHECK(like->exchange->to_object(managed, (void **)&result->object));
     result->owner = result->object;
     return OK;
+}
+
+PyObject *result_like_tensor(Operand *result, const Operand *like, DType dtype,
+                             const View *layout) {
+    ElementType type = element_type(dtype == OPAQUE ? like->type.format.dtype : dtype);
+    Status status = create_host_tensor(result, like, &type, &result->view.shape, layout);
+    return status ? raise_status(status) : result->owner;
 }
 
 // Leaves `owner` NULL unless the library is one that can be asked for an array.

@@ -11,7 +11,13 @@ Status results_prepare(void);
 // that those of `layout` have in memory, which spares a transposition.
 Status result_create(Operand *result, const Operand *like, Call *call, const ElementType *type,
                      const Shape *shape, const View *layout);
-// A NumPy scalar of a real type of 4 or 8 bytes, which is much cheaper than a 0-d array.
+// Gives the axes of a new NumPy array the order that those of `layout` have in memory.
+void lay_out_numpy(Operand *result, const View *layout);
+// As small_output, for a `like` that is a CPU tensor.
+PyObject *result_like_tensor(Operand *result, const Operand *like, DType dtype, const View *layout);
+// A NumPy scalar, which is much cheaper than a 0-d array. Any real dtype but bool and bfloat16.
 Status result_create_scalar(Operand *result, DType dtype);
+// A new NumPy scalar that holds `bits`. Any real dtype but bfloat16.
+PyObject *scalar_of(DType dtype, const void *bits);
 // Once the result is complete, a new reference to it as an object of the kind of `like`.
 PyObject *result_object(const Operand *result, const Operand *like);

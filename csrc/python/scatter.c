@@ -3,17 +3,19 @@
 
 #include "ops/scatter.h"
 #include "python/indices.h"
+#include "python/scatter.h"
+
+const char *const UPDATE_NAMES[] = {"set", "sum", "prod", "min", "max", "and", "or", "xor"};
 
 static Status parse_operator(PyObject *argument, const Operand *target, int *op) {
-    static const char *const names[] = {"set", "sum", "prod", "min", "max", "and", "or", "xor"};
-    TRY(parse_choice(argument, "op", names, LENGTH_OF(names), op));
+    TRY(parse_choice(argument, "op", UPDATE_NAMES, LENGTH_OF(UPDATE_NAMES), op));
     if (*op == OP_SET)
         return OK;
-    TRY(require_numbers(&target->type, names[*op], *op == OP_SUM));
+    TRY(require_numbers(&target->type, UPDATE_NAMES[*op], *op == OP_SUM));
     DType dtype = target->view.format.dtype;
     if (is_bitwise(*op) && is_float(dtype))
-        return fail(TYPE_ERROR, "op='%s' needs a target of integers or bool, not %s", names[*op],
-                    dtype_name(dtype));
+        return fail(TYPE_ERROR, "op='%s' needs a target of integers or bool, not %s",
+                    UPDATE_NAMES[*op], dtype_name(dtype));
     return OK;
 }
 
@@ -87,13 +89,15 @@ OPERATION(scatter, scatter, false, "target, idx, values, axis=0, " UPDATING,
           "'clip' or 'drop'. A bad index leaves target untouched. deterministic=False lets\n"
           "a GPU add floats in any order.\n\n"
           ">>> simtops.scatter(np.zeros(3), [2, 0, 2], [1.0, 2.0, 4.0], op='sum')\n"
-          "array([2., 0., 5.])");
+          "array([2., 0., 5.])",
+          small_scatter);
 
 OPERATION(scatter_along_axis, scatter, true, "target, idx, values, axis=-1, " UPDATING,
           "Update each line of target at the same line of idx, as np.put_along_axis does.\n\n"
           "op, mode and deterministic are those of scatter.\n\n"
           ">>> simtops.scatter_along_axis(np.zeros((2, 3), int), [[2], [0]], 7)\n"
           "array([[0, 0, 7],\n"
-          "       [7, 0, 0]])");
+          "       [7, 0, 0]])",
+          small_scatter);
 
 Operation *const scatter_operations[] = {&scatter_operation, &scatter_along_axis_operation, NULL};

@@ -1,7 +1,7 @@
 // The typed loops of one fold. Elements are contiguous and of the fold's dtype.
 #pragma once
 
-#include "core/finish.h"
+#include "core/fold_plan.h"
 #include "core/partials.h"
 #include "cpu/isa.h"
 
@@ -31,7 +31,6 @@ enum { LINE_BYTES_AHEAD = 2048 };
 
 // These leave the count field to the caller, unless the fold counts itself.
 typedef struct {
-    Fold fold;
     void (*start)(Partials all, int64_t count);
     void (*rows)(Partials all, const Entries *entries, uint64_t flip);
     // As `rows` for one column, with entry i at element i of `in`. Stops at the first slot that is
@@ -43,9 +42,12 @@ typedef struct {
     // `uniform` is the count of every partial, unless the fold keeps counts.
     void (*finish)(char *out, char *second, Partials all, int64_t count, const Fold *fold,
                    const Finish *finish, double uniform);
+    // A whole plain reduction, an element at a time. It has two kept axes and two of entries.
+    void (*few)(const FoldPlan *plan, const char *in, const Axis axes[4]);
 } FoldLoops;
 
-// Both lists end in NULL.
-typedef const FoldLoops *FoldList[32];
+#define FOLD_NUMBER(kind, dtype, skipna, weighted)                                                 \
+    ((((skipna)*2 + (weighted)) * (FOLD_MOMENTS + 1) + (kind)) * (FLOAT64 + 1) + (dtype))
+typedef const FoldLoops *FoldList[FOLD_NUMBER(FOLD_MOMENTS, FLOAT64, 1, 1) + 1];
 DECLARE_LOOPS(FoldList, arithmetic_folds);
 DECLARE_LOOPS(FoldList, key_folds);

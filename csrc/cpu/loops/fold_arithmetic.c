@@ -36,4 +36,4 @@
 
 FOR_EACH_FOLD(DEFINE_FOLD)
 
-const FoldList THIS_ISA(arithmetic_folds) = {FOR_EACH_FOLD(LIST_FOLD) NULL};
+const FoldList THIS_ISA(arithmetic_folds) = {FOR_EACH_FOLD(LIST_FOLD)};

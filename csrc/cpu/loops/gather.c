@@ -188,6 +188,10 @@ INLINE int64_t gather_strided(int64_t word, int64_t width, int64_t index_size,
     return tile.lines.size * tile.items.size;
 }
 
+INLINE int64_t gather_strided_by(int64_t index_size, const GatherTile *tile, const Hints *hints) {
+    return WITH_WORD(tile->width, gather_strided, index_size, tile, hints);
+}
+
 // Each line has one index. A `size` of 0 leaves the items to the general copy.
 INLINE int64_t gather_lines(int64_t size, const GatherTile *given, const Hints *given_hints) {
     const Hints hints = *given_hints;
@@ -261,8 +265,7 @@ static __attribute__((noinline)) int64_t gather_any(const GatherTile *tile, cons
         return gather_lines(0, tile, hints);
     if (tile->items.stride.of[AUX] == 0 && width <= 8 && is_power_of_two(width))
         return WITH_SIZE(width, gather_lines, tile, hints);
-    return tile->index_size == 4 ? WITH_WORD(width, gather_strided, 4, tile, hints)
-                                 : WITH_WORD(width, gather_strided, 8, tile, hints);
+    return WITH_SIZE(tile->index_size, gather_strided_by, tile, hints);
 }
 
 static int64_t gather_with(const GatherTile *tile, const Hints *hints) {

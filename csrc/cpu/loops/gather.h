@@ -44,10 +44,6 @@ INLINE bool picks_fields(const Axis *lines, const Axis *items, int64_t width) {
            items->stride.of[OUT] == width && items->stride.of[IN] == 0;
 }
 
-INLINE bool has_loop(const GatherTile *tile) {
-    return tile->index_size >= 4 || is_packed_tile(tile);
-}
-
 typedef struct {
     // Stops at or a little before the first index above `last`, and returns the steps done.
     int64_t (*gather)(const GatherTile *tile, const GatherTuning *tuning);

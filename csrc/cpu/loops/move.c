@@ -36,6 +36,26 @@ static void copy(char *to, int64_t to_stride, const char *from, int64_t from_str
         WITH_WORD(width, copy_strided, to, to_stride, from, from_stride, count);
 }
 
+INLINE void copy_nest(int64_t word, int64_t width, char *to, const char *from,
+                      const Axis *const *axes) {
+    const Axis lines = *axes[2];
+    const Axis items = *axes[3];
+    for (int64_t a = 0; a < axes[0]->size; a++)
+        for (int64_t b = 0; b < axes[1]->size; b++) {
+            Offsets at = advance(advance((Offsets){{0}}, axes[0]->stride, a), axes[1]->stride, b);
+            for (int64_t line = 0; line < lines.size; line++, at = advance(at, lines.stride, 1))
+                for (int64_t i = 0; i < items.size; i++) {
+                    STAY_SCALAR;
+                    copy_item(word, width, to + at.of[OUT] + i * items.stride.of[OUT],
+                              from + at.of[IN] + i * items.stride.of[IN]);
+                }
+        }
+}
+
+static void nest(char *to, const char *from, const Axis *const axes[NEST_RANK], int64_t width) {
+    WITH_WORD(width, copy_nest, to, from, axes);
+}
+
 INLINE void swap_strided(int64_t size, char *to, int64_t to_stride, const char *from,
                          int64_t from_stride, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
@@ -260,4 +280,4 @@ static void transpose(char *to, int64_t to_pitch, const char *from, int64_t from
     }
 }
 
-const MoveLoops THIS_ISA(move_loops) = {copy, swap, transpose};
+const MoveLoops THIS_ISA(move_loops) = {copy, swap, transpose, nest};

@@ -1,7 +1,10 @@
 // Strided copies, keyed by the width of an item.
 #pragma once
 
+#include "core/loop.h"
 #include "cpu/isa.h"
+
+enum { NEST_RANK = 4 };
 
 typedef void MoveRun(char *to, int64_t to_stride, const char *from, int64_t from_stride,
                      int64_t count, int64_t width);
@@ -12,6 +15,8 @@ typedef struct {
     // to[line][i] = from[i][line]; the items of a line are contiguous on both sides.
     void (*transpose)(char *to, int64_t to_pitch, const char *from, int64_t from_pitch,
                       int64_t lines, int64_t count, int64_t width);
+    // From IN to OUT, an item at a time.
+    void (*nest)(char *to, const char *from, const Axis *const axes[NEST_RANK], int64_t width);
 } MoveLoops;
 
 DECLARE_LOOPS(MoveLoops, move_loops);

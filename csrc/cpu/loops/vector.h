@@ -28,6 +28,9 @@
 #define INDEPENDENT _Pragma("GCC ivdep")
 #endif
 
+// In the body of a short loop that vectors would only slow down.
+#define STAY_SCALAR __asm__("")
+
 // Calls function(size, ...) with a size of 1, 2, 4 or 8 as a constant.
 #define WITH_SIZE(size, function, ...)                                                             \
     ((size) == 4   ? function(4, __VA_ARGS__)                                                      \

@@ -1,0 +1,153 @@
+#include "cpu/short_fold.h"
+
+#include "cpu/folder.h"
+
+enum {
+    FEW_ELEMENTS = 256,
+    MOST_RESULTS = 256,
+    MOST_ROWS = 256,
+    STAGED_BYTES = 16 * 1024,
+    DIRECT_BYTES = 64 * 1024,
+};
+
+typedef struct {
+    alignas(CACHE_LINE) char bytes[STAGED_BYTES];
+} Buffer;
+
+static bool is_direct(const FoldPlan *plan) {
+    return plan->in_format.dtype == plan->fold.dtype && !plan->in_format.swapped;
+}
+
+static const Axis *outer_of(const Loop *loop) {
+    static const Axis single = {1};
+    return loop->rank > 1 ? loop->axes : &single;
+}
+
+// Packs the elements of a nest as the fold's dtype, and gives the axes their new strides.
+static const char *stage_nest(const FoldPlan *plan, Buffer *buffer, Axis *axes, int rank) {
+    Buffer raw;
+    CopyPlan copy;
+    int64_t size = plan->in_format.size;
+    int64_t count = plan->kept.count * plan->entries.count;
+    int64_t steps[4];
+    for (int64_t d = rank - 1, step = 1; d >= 0; step *= axes[d--].size)
+        steps[d] = step;
+    loop_start(&copy.loop);
+    for (int d = 0; d < rank; d++) {
+        loop_extend(&copy.loop, axes[d].size, steps[d] * size, axes[d].stride.of[IN], 0);
+        axes[d].stride.of[IN] = steps[d] * dtype_size(plan->fold.dtype);
+    }
+    loop_close(&copy.loop);
+    Run run = run_at(plan->in, copy.loop.axes[0].stride.of[IN], plan->in_format);
+    if (copy.loop.rank > 1) {
+        run = run_at(is_direct(plan) ? buffer->bytes : raw.bytes, size, plan->in_format);
+        plan_raw_copy(&copy, run.data, plan->in, size);
+        cpu_copy_inline(&copy);
+    }
+    if (run.data != buffer->bytes)
+        copy_run(packed_run(buffer->bytes, plan->fold.dtype), run, count);
+    return buffer->bytes;
+}
+
+static void fold_one_by_one(const FoldPlan *plan) {
+    Buffer buffer;
+    Axis axes[] = {*outer_of(&plan->kept), *innermost(&plan->kept), *outer_of(&plan->entries),
+                   *innermost(&plan->entries)};
+    fold_loops_for(&plan->fold)
+        ->few(plan, is_direct(plan) ? plan->in : stage_nest(plan, &buffer, axes, 4), axes);
+}
+
+static void put(const FoldPlan *plan, char *out, int array, const uint64_t *results) {
+    const Loop *kept = &plan->kept;
+    const Axis *inner = innermost(kept);
+    DType dtype = plan->finish.dtype;
+    if (kept->count == 1)
+        store_bits(
+            plan->out_format.size, out, 0,
+            convert_bits(plan->out_format.dtype, dtype, load_bits(dtype_size(dtype), results, 0)));
+    else if (kept->rank == 1)
+        copy_run(run_at(out, inner->stride.of[array], plan->out_format), packed_run(results, dtype),
+                 kept->count);
+    else
+        copy_tile(run_at(out, inner->stride.of[array], plan->out_format),
+                  kept->axes[0].stride.of[array], packed_run(results, dtype),
+                  inner->size * dtype_size(dtype), kept->axes[0].size, inner->size);
+}
+
+INLINE void deliver(const FoldPlan *plan, const FoldLoops *loops, Partials all) {
+    uint64_t results[2][MOST_RESULTS];
+    loops->finish((char *)results[0], (char *)results[1], all, plan->kept.count, &plan->fold,
+                  &plan->finish, (double)plan->entries.count);
+    put(plan, plan->out, OUT, results[0]);
+    if (plan->fold.kind == FOLD_RANGE)
+        put(plan, plan->second, AUX, results[1]);
+}
+
+// True if the typed loops could take the input as it lies, were it of their dtype.
+static bool lies_packed(const FoldPlan *plan, const Loop *along) {
+    return plan->kept.rank == 1 && plan->entries.rank == 1 &&
+           along->axes[0].stride.of[IN] == plan->in_format.size;
+}
+
+// Lines of `along`, one for each step of `across`. Gives the bytes between them.
+INLINE const char *read_lines(const FoldPlan *plan, Buffer *buffer, const Loop *across,
+                              const Loop *along, int64_t *pitch) {
+    *pitch = across->axes[0].stride.of[IN];
+    if (is_direct(plan) && lies_packed(plan, along))
+        return plan->in;
+    Axis axes[] = {*outer_of(across), *innermost(across), *outer_of(along), *innermost(along)};
+    *pitch = along->count * dtype_size(plan->fold.dtype);
+    return stage_nest(plan, buffer, axes, 4);
+}
+
+static void fold_along_lines(const FoldPlan *plan) {
+    Buffer buffer;
+    uint64_t fields[FIELD_LIMIT * MOST_RESULTS];
+    Partials all = {(char *)fields, 8 * plan->kept.count, 0};
+    const FoldLoops *loops = fold_loops_for(&plan->fold);
+    Lines lines = {.count = plan->kept.count, .length = plan->entries.count};
+    lines.in = read_lines(plan, &buffer, &plan->kept, &plan->entries, &lines.pitch);
+    loops->lines(all, &lines, plan->fold.flip);
+    deliver(plan, loops, all);
+}
+
+static void fold_down_columns(const FoldPlan *plan) {
+    Buffer buffer;
+    alignas(CACHE_LINE) uint64_t fields[FIELD_LIMIT * MOST_RESULTS];
+    int64_t offsets[MOST_ROWS];
+    int64_t places[MOST_ROWS];
+    int64_t pitch = 0;
+    Partials all = {(char *)fields, 8 * round_up(plan->kept.count, 8), 0};
+    const FoldLoops *loops = fold_loops_for(&plan->fold);
+    Entries rows = {read_lines(plan, &buffer, &plan->entries, &plan->kept, &pitch),
+                    plan->entries.count, plan->kept.count, offsets, .places = places};
+    for (int64_t k = 0; k < rows.count; k++) {
+        offsets[k] = k * pitch;
+        places[k] = k;
+    }
+    loops->start(all, rows.columns);
+    loops->rows(all, &rows, plan->fold.flip);
+    deliver(plan, loops, all);
+}
+
+ShortFold *short_fold_for(const FoldPlan *plan) {
+    int64_t results = plan->kept.count;
+    int64_t entries = plan->entries.count;
+    if (results > MOST_RESULTS || entries == 0 || entries > LONGEST_SHORT_FOLD ||
+        plan->kept.rank > 2 || plan->entries.rank > 2 || plan->finish.mode != FINISH_WRITE ||
+        needs_two_casts(plan) || plan->out_format.swapped ||
+        (plan->fold.kind == FOLD_RANGE && !same_format(plan->out_format, plan->second_format)))
+        return NULL;
+    int64_t count = results * entries;
+    bool long_lines = lies_packed(plan, &plan->entries) && entries >= SHORTEST_VECTOR_LINE;
+    bool wide_rows = lies_packed(plan, &plan->kept) && results >= 16;
+    if (count <= FEW_ELEMENTS && !long_lines && !wide_rows)
+        return fold_one_by_one;
+    bool along = long_lines || (!wide_rows && entries >= SHORTEST_VECTOR_LINE &&
+                                (results < 8 || entries_are_finest(plan)));
+    bool staged = !(along ? long_lines : wide_rows) || !is_direct(plan);
+    int64_t bytes = count * greatest(dtype_size(plan->fold.dtype), plan->in_format.size);
+    if (bytes > (staged ? STAGED_BYTES : DIRECT_BYTES) || (!along && entries > MOST_ROWS))
+        return NULL;
+    return along ? fold_along_lines : fold_down_columns;
+}

@@ -1,0 +1,115 @@
+#include "python/small.h"
+
+#include "cpu/drivers.h"
+#include "cpu/loops/gather.h"
+#include "python/request.h"
+
+// Takes the last axis off an unfinished loop.
+INLINE Axis pop_axis(Loop *loop) { return loop->rank ? loop->axes[--loop->rank] : (Axis){1}; }
+
+// False at an index that needs its mode's rule.
+INLINE bool gather_loop(GatherTile *tile, Loop *loop) {
+    static const GatherTuning untuned;
+    const Axis *row = innermost(loop);
+    if (loop->rank && !row->stride.of[AUX] && row->stride.of[IN] == tile->width)
+        tile->width *= pop_axis(loop).size;
+    bool crosses = loop->rank > 1 && innermost(loop)->size <= 4 && innermost(loop)[-1].size > 8;
+    *(crosses ? &tile->lines : &tile->items) = pop_axis(loop);
+    *(crosses ? &tile->items : &tile->lines) = pop_axis(loop);
+    int64_t steps = tile->lines.size * tile->items.size;
+    if (loop->rank == 0)
+        return LOOPS(gather_loops)->gather(tile, &untuned) == steps;
+    int64_t tiles = 1;
+    for (int d = 0; d < loop->rank; d++)
+        tiles *= loop->axes[d].size;
+    for (int64_t number = 0; number < tiles; number++) {
+        Offsets at = locate(loop, number);
+        GatherTile moved = *tile;
+        moved.out += at.of[OUT];
+        moved.in += at.of[IN];
+        moved.indices += at.of[AUX];
+        if (LOOPS(gather_loops)->gather(&moved, &untuned) < steps)
+            return false;
+    }
+    return true;
+}
+
+// Beyond a few thousand steps, threads and the order of the axes begin to matter.
+INLINE bool is_small_gather(const View *x, const Shape *shape, int axis, bool along) {
+    enum { MOST_STEPS = 4096 };
+    int64_t count = small_count(shape, GIL_RELEASED_FROM_BYTES);
+    int64_t width = x->format.size;
+    for (int d = shape->ndim - 1; d > axis && !along && x->strides[d] == width; d--)
+        width *= shape->dims[d];
+    int64_t bytes = count * x->format.size;
+    return count && bytes < GIL_RELEASED_FROM_BYTES && bytes <= MOST_STEPS * width;
+}
+
+PyObject *small_gather(const Arguments *arguments, int along) {
+    Operand x;
+    Operand idx;
+    Operand out;
+    if (arguments->mode || !small_input(arguments->x, &x) || !small_input(arguments->idx, &idx))
+        return NULL;
+    const Shape *shape = &out.view.shape;
+    int axis = small_axis(arguments->axis, x.view.shape.ndim, -along);
+    if (!small_indexing(&x.view, &idx.view, axis, along, &out.view.shape) ||
+        !is_small_gather(&x.view, shape, axis, along) || !is_plain_input(&x))
+        return NULL;
+    PyObject *result = small_output(&out, &x, OPAQUE, axis && !along ? &x.view : NULL);
+    if (!result)
+        return NULL;
+
+    Loop loop;
+    loop_start(&loop);
+    for (int d = 0; d < shape->ndim; d++)
+        loop_extend(&loop, shape->dims[d], out.view.strides[d], d == axis ? 0 : x.view.strides[d],
+                    along || d == axis ? idx.view.strides[along ? d : 0] : 0);
+    if (loop.rank > 1 && innermost(&loop)->stride.of[OUT] != x.view.format.size)
+        loop_sort(&loop, OUT);
+    GatherTile tile;
+    tile.out = out.view.data;
+    tile.in = x.view.data;
+    tile.indices = idx.view.data;
+    tile.width = x.view.format.size;
+    tile.scale = x.view.strides[axis];
+    tile.index_size = idx.view.format.size;
+    tile.last = last_index(idx.view.format.dtype, x.view.shape.dims[axis]);
+    if (!gather_loop(&tile, &loop))
+        Py_CLEAR(result);
+    return result;
+}
+
+PyObject *small_transpose(const Arguments *arguments, int unused) {
+    Operand x;
+    Operand out;
+    PyObject *axes = is_given(arguments->axes) ? arguments->axes : NULL;
+    if (!small_input(arguments->x, &x))
+        return NULL;
+    int ndim = out.view.shape.ndim = x.view.shape.ndim;
+    int64_t count = small_count(&x.view.shape, GIL_RELEASED_FROM_BYTES);
+    if (!count || count * x.view.format.size >= GIL_RELEASED_FROM_BYTES ||
+        (axes && (!PyTuple_CheckExact(axes) || PyTuple_GET_SIZE(axes) != ndim)))
+        return NULL;
+    int64_t strides[SMALL_NDIM];
+    for (int d = 0, seen = 0; d < ndim; d++) {
+        int axis = axes ? small_axis(PyTuple_GET_ITEM(axes, d), ndim, 0) : ndim - 1 - d;
+        if (axis < 0 || seen >> axis & 1)
+            return NULL;
+        seen |= 1 << axis;
+        out.view.shape.dims[d] = x.view.shape.dims[axis];
+        strides[d] = x.view.strides[axis];
+    }
+    PyObject *result = is_plain_input(&x) ? small_output(&out, &x, OPAQUE, NULL) : NULL;
+    if (!result)
+        return NULL;
+
+    CopyPlan plan;
+    loop_start(&plan.loop);
+    for (int d = 0; d < ndim; d++)
+        loop_extend(&plan.loop, out.view.shape.dims[d], out.view.strides[d], strides[d], 0);
+    loop_close(&plan.loop);
+    plan_raw_copy(&plan, out.view.data, x.view.data, x.view.format.size);
+    cpu_copy_inline(&plan);
+    return result;
+}

@@ -1,0 +1,99 @@
+#include "python/small.h"
+
+#include "cpu/short_fold.h"
+#include "python/reduction.h"
+
+// 0 unless the argument names plain, valid axes.
+INLINE uint64_t small_axes(PyObject *argument, int ndim, Operator op) {
+    if (!is_given(argument))
+        return (UINT64_C(1) << ndim) - 1;
+    bool several = PyTuple_CheckExact(argument) && !is_position(op);
+    uint64_t axes = 0;
+    for (Py_ssize_t k = 0; k < (several ? PyTuple_GET_SIZE(argument) : 1); k++) {
+        int axis = small_axis(several ? PyTuple_GET_ITEM(argument, k) : argument, ndim, 0);
+        if (axis < 0 || axes >> axis & 1)
+            return 0;
+        axes |= UINT64_C(1) << axis;
+    }
+    return axes;
+}
+
+// The results will lie in C order, and so will any second ones.
+INLINE void arrange_axes(FoldPlan *plan, const View *x, uint64_t axes, Shape *shape, bool twice) {
+    int64_t strides[SMALL_NDIM];
+    int64_t stride = plan->out_format.size;
+    for (int d = x->shape.ndim - 1; d >= 0; d--) {
+        strides[d] = stride;
+        stride *= axes >> d & 1 ? 1 : x->shape.dims[d];
+    }
+    shape->ndim = 0;
+    for (int d = 0; d < x->shape.ndim; d++) {
+        int64_t size = x->shape.dims[d];
+        if (axes >> d & 1) {
+            loop_add(&plan->entries, size, 0, x->strides[d], 0);
+        } else {
+            loop_add(&plan->kept, size, strides[d], x->strides[d], twice ? strides[d] : 0);
+            shape->dims[shape->ndim++] = size;
+        }
+    }
+}
+
+// A NumPy scalar is made afterwards, from `bits`. None stands in for it until then.
+INLINE PyObject *new_results(Operand *out, const Operand *x, DType dtype, uint64_t *bits,
+                             char **data) {
+    bool scalar = out->view.shape.ndim == 0 && x->kind == KIND_NUMPY;
+    PyObject *results = scalar ? Py_None : small_output(out, x, dtype, NULL);
+    *data = scalar || !results ? (char *)bits : out->view.data;
+    return results;
+}
+
+INLINE PyObject *completed(PyObject *results, DType dtype, const uint64_t *bits) {
+    return results == Py_None ? scalar_of(dtype, bits) : results;
+}
+
+// A slice of nothing but NaNs has no position.
+static bool lacks_position(const FoldPlan *plan) {
+    int64_t signs = 0;
+    for (int64_t i = 0; i < plan->kept.count; i++)
+        signs |= ((const int64_t *)plan->out)[i];
+    return signs < 0;
+}
+
+PyObject *small_reduce(const Arguments *arguments, int op) {
+    Operand x;
+    Operand out;
+    PyObject *skipna = arguments->skipna;
+    if (arguments->keepdims || arguments->dtype || arguments->ddof ||
+        (skipna && !PyBool_Check(skipna)) || !small_input(arguments->x, &x))
+        return NULL;
+    DType given = x.view.format.dtype;
+    uint64_t axes = small_axes(arguments->axis, x.view.shape.ndim, op);
+    if (!axes || !is_real(given) || !small_count(&x.view.shape, LONGEST_SHORT_FOLD))
+        return NULL;
+
+    Reduction reduction = {op, FINISH_WRITE, given, skipna == Py_True, .weights = OPAQUE};
+    DType dtype = reduction.result = result_dtype(op, given);
+    FoldPlan plan;
+    plan_fold_begin(&plan, &reduction, &x.view);
+    plan.out_format = plan.second_format = native(dtype);
+    arrange_axes(&plan, &x.view, axes, &out.view.shape, op == OP_MINMAX);
+    plan_fold_end(&plan, &reduction);
+    ShortFold *fold = short_fold_for(&plan);
+    if (!fold || !is_plain_input(&x))
+        return NULL;
+
+    uint64_t bits[2];
+    PyObject *first = new_results(&out, &x, dtype, &bits[0], &plan.out);
+    PyObject *second = NULL;
+    if (first && op == OP_MINMAX &&
+        !(second = new_results(&out, &x, dtype, &bits[1], &plan.second)))
+        Py_CLEAR(first);
+    if (!first)
+        return NULL;
+    fold(&plan);
+    bool fails = is_position(op) && plan.fold.skipna && lacks_position(&plan);
+    first = completed(first, dtype, &bits[0]);
+    if (fails)
+        Py_CLEAR(first);
+    return second ? pair_of(first, completed(second, dtype, &bits[1])) : first;
+}
