@@ -17,24 +17,63 @@ __attribute__((constructor)) static void measure_memory(void) {
 typedef struct {
     BlockTask *task;
     void *context;
-    int64_t units, blocks;
+    int64_t first, units, blocks;
 } Job;
 
 static void run_block(void *context, int64_t block, int worker) {
     const Job *job = context;
-    job->task(job->context, (Block){share_start(job->units, job->blocks, block),
-                                    share_start(job->units, job->blocks, block + 1), worker});
+    job->task(job->context,
+              (Block){job->first + share_start(job->units, job->blocks, block),
+                      job->first + share_start(job->units, job->blocks, block + 1), worker});
 }
 
-void cpu_share_out(Call *call, Work work, int64_t blocks, BlockTask *task, void *context) {
-    // Roughly what one core gets through while another wakes up.
+enum { FINE_BLOCKS = 16 };
+
+// A sleeping worker takes tens of microseconds to arrive, and waking it holds up the caller too. So
+// the caller starts alone, until its pace shows that the rest will repay that.
+static void start_alone(Job *job) {
+    const double fair_sample = 12e-6;
+    const double worth_waking = 70e-6;
+    double start = monotonic_seconds();
+    int64_t units = job->units;
+    for (int64_t done = 1; done <= FINE_BLOCKS; done++) {
+        int64_t end = share_start(units, FINE_BLOCKS, done);
+        job->task(job->context, (Block){job->first, end, 0});
+        job->units -= end - job->first;
+        job->first = end;
+        double spent = monotonic_seconds() - start;
+        if (spent < fair_sample)
+            continue;
+        if (spent * (double)(FINE_BLOCKS - done) > worth_waking * (double)done)
+            return;
+        done = greatest(done, FINE_BLOCKS - 1);
+    }
+}
+
+static void share_job(const Call *call, const Work *work, Job job) {
+    // About what one core gets through, at its fastest, while another wakes up.
     const int64_t brief_bytes = 768 * KIB;
+    bool brief = work->bytes < brief_bytes;
+    if (job.blocks > 1 && call->cores > 1 && !call->override.blocks && !work->indivisible &&
+        job.units >= FINE_BLOCKS && job.units > job.blocks && pool_is_asleep()) {
+        if (work->bytes < brief_bytes / 4) {
+            job.task(job.context, (Block){0, job.units, 0});
+            job.units = 0;
+        } else if (work->bytes < 8 * brief_bytes) {
+            start_alone(&job);
+        }
+        // A latecomer then holds up the end by little.
+        job.blocks = least(greatest(job.blocks, (int64_t)FINE_BLOCKS / 2 * call->cores), job.units);
+        brief = false;
+        if (job.blocks < 2)
+            pool_note_job();
+    }
+    pool_run(run_block, &job, job.blocks, call->cores, brief);
+}
+
+void cpu_share_out(Call *call, const Work *work, int64_t blocks, BlockTask *task, void *context) {
     double start = call_is_timed(call) ? monotonic_seconds() : 0;
-    Job job = {task, context, work.units, least(blocks, work.units)};
-    if (job.blocks == 1)
-        task(context, (Block){0, work.units, 0});
-    else
-        pool_run(run_block, &job, job.blocks, call->cores, work.bytes < brief_bytes);
+    share_job(call, work, (Job){task, context, 0, work->units, least(blocks, work->units)});
     if (call_is_timed(call))
         call->probe->seconds += monotonic_seconds() - start;
 }

@@ -13,14 +13,14 @@ typedef struct {
 
 typedef void BlockTask(void *context, Block block);
 
-void cpu_share_out(Call *call, Work work, int64_t blocks, BlockTask *task, void *context);
+void cpu_share_out(Call *call, const Work *work, int64_t blocks, BlockTask *task, void *context);
 
 // Deals `work.units` evenly into `blocks` and runs them on the pool.
 INLINE void cpu_run_blocks(Call *call, Work work, int64_t blocks, BlockTask *task, void *context) {
     if (blocks == 1 && work.units && !call->probe)
         task(context, (Block){0, work.units, 0});
     else
-        cpu_share_out(call, work, blocks, task, context);
+        cpu_share_out(call, &work, blocks, task, context);
 }
 
 // As cpu_run_blocks, on the number of blocks that the table or the override gives.

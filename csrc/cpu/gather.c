@@ -184,7 +184,7 @@ static int64_t widest_strip(const Gather *job) {
     int64_t most = job->items.size;
     // Each item reads a column of its own.
     if (step && (stride[AUX] || step > scale)) {
-        int64_t column = job->plan->rule.size * clamp(least(step, scale), 1, CACHE_LINE);
+        int64_t column = reachable(job->plan->rule) * clamp(least(step, scale), 1, CACHE_LINE);
         most = greatest(512 * KIB / (column + 1), stride[AUX] ? 128 : 16);
     }
     // Neighbouring lines read the same cache lines.
@@ -194,6 +194,12 @@ static int64_t widest_strip(const Gather *job) {
         (stride[AUX] ? scale : step) >= CACHE_LINE)
         most = least(most, 256);
     return most;
+}
+
+static bool has_few_rows(const GatherPlan *plan) {
+    return plan->loop.rank == 2 &&
+           repeats_rows(&plan->loop.axes[0], &plan->loop.axes[1], plan->width,
+                        last_index(plan->rule.dtype, plan->rule.size));
 }
 
 // Very short lines are mostly better crossed by runs.
@@ -212,7 +218,7 @@ static int64_t cut_into_strips(Gather *job, bool cached) {
     job->strip = job->items.size;
     if (cached && job->blocks == 1)
         return job->runs.units;
-    int64_t strips = ceil_div(job->items.size, widest_strip(job));
+    int64_t strips = has_few_rows(job->plan) ? 1 : ceil_div(job->items.size, widest_strip(job));
     bool few_lines = job->blocks > 1 && strips * job->runs.units < job->blocks;
     job->strip = ceil_div(job->items.size, few_lines ? round_up(strips, job->blocks) : strips);
     return job->runs.units * ceil_div(job->items.size, job->strip);
@@ -221,12 +227,13 @@ static int64_t cut_into_strips(Gather *job, bool cached) {
 // True if, at a few places, each index names about the same cache line as the one before.
 static bool looks_sorted(const GatherPlan *plan) {
     enum { SAMPLES = 8 };
-    int64_t stride = plan->loop.axes[0].stride.of[AUX];
-    if (plan->loop.rank > 1 || plan->loop.count < 16 * KIB || plan->index_format.swapped)
+    const Axis *items = innermost(&plan->loop);
+    int64_t stride = items->stride.of[AUX];
+    if (items->size < 4 * KIB || plan->index_format.swapped)
         return false;
     for (int64_t k = 0; k < SAMPLES; k++) {
         const char *at =
-            plan->indices + (2 * k + 1) * plan->loop.count / (INT64_C(2) * SAMPLES) * stride;
+            plan->indices + (2 * k + 1) * items->size / (INT64_C(2) * SAMPLES) * stride;
         uint64_t gap = (uint64_t)(load_index(plan->rule.dtype, at + stride, 0) -
                                   load_index(plan->rule.dtype, at, 0));
         if (gap > (uint64_t)(CACHE_LINE / plan->width))
@@ -238,7 +245,7 @@ static bool looks_sorted(const GatherPlan *plan) {
 static void choose_prefetches(Gather *job) {
     const GatherPlan *plan = job->plan;
     GatherTuning *tuning = &job->tuning;
-    int64_t table = loop_span(&plan->source, IN) + plan->width;
+    int64_t table = reach_of(&plan->source, IN, plan->rule) + plan->width;
     int64_t touched = least(table + loop_span(&plan->loop, IN),
                             plan->loop.count * greatest(plan->width, 4 * (int64_t)CACHE_LINE));
     // The shorter a loop, the more of the last-level cache's delay the core hides by itself.
@@ -259,6 +266,9 @@ static void choose_prefetches(Gather *job) {
 Status cpu_gather(Call *call, const GatherPlan *plan) {
     Work work = gather_work(plan);
     work.units = plan->loop.count;
+    // Each block packs such rows anew.
+    work.indivisible = has_few_rows(plan);
+    work.units = work.indivisible ? call->cores : work.units;
     Launch launch;
     TRY(call_launch(call, work, &launch));
     Gather job;

@@ -204,28 +204,19 @@ static void map_one_line(void *context, Block block) {
         map_stretch(plan, first, least(stretch, end - first));
 }
 
-// Maps get through their bytes so fast that it takes more of them to be worth waking a thread.
-static Status run_map(Call *call, Work work, BlockTask *task, void *context) {
-    Launch launch;
-    TRY(call_launch(call, work, &launch));
-    work.bytes /= 4;
-    cpu_run_blocks(call, work, launch.blocks, task, context);
-    return OK;
-}
-
 Status cpu_map(Call *call, const MapPlan *plan) {
     const int64_t shortest_streamed_line = 2 * KIB;
     Work work = map_work(plan);
     work.units = ceil_div(plan->loop.count, LINE_UNIT);
     if (plan->loop.rank == 1)
-        return run_map(call, work, map_one_line, (void *)plan);
+        return cpu_run(call, work, map_one_line, (void *)plan);
     Job job;
     job.plan = plan;
     cut_tiles(&job);
     job.stream = streams(plan) && !job.staged[OUT] &&
                  (job.flat || job.tiling.spans[ITEMS] * work.width >= shortest_streamed_line);
     work.units = job.tiling.count;
-    return run_map(call, work, map_tiles, &job);
+    return cpu_run(call, work, map_tiles, &job);
 }
 
 void cpu_map_inline(const MapPlan *plan) {

@@ -11,7 +11,7 @@ typedef struct {
 } Part;
 
 static bool repeat(void *context, Offsets at, const Offsets *stride, int64_t count) {
-    static const GatherTuning untuned;
+
     const Part *part = context;
     const CopyPattern *pattern = part->pattern;
     const CopyPlan *plan = pattern->plan;
@@ -26,8 +26,8 @@ static bool repeat(void *context, Offsets at, const Offsets *stride, int64_t cou
                        width,
                        pattern->scale,
                        sizeof *pattern->offsets,
-                       UINT64_MAX};
-    LOOPS(gather_loops)->gather(&tile, &untuned);
+                       length == pattern->length ? pattern->highest : UINT64_MAX};
+    LOOPS(gather_loops)->gather(&tile, NULL);
     return true;
 }
 
@@ -54,6 +54,7 @@ static void extend(CopyPattern *pattern, const Axis *axis, int64_t steps) {
                 offset + (uint32_t)(step * (axis->stride.of[IN] >> shift));
     }
     pattern->lowest += below;
+    pattern->highest += (uint64_t)((steps - 1) * magnitude(axis->stride.of[IN])) >> shift;
     pattern->whole_length = length * axis->size;
     pattern->length = length * steps;
     if (steps < axis->size) {
@@ -72,6 +73,7 @@ int64_t pattern_make(CopyPattern *pattern, const CopyPlan *plan) {
     pattern->length = pattern->parts = 1;
     pattern->part_stride = (Offsets){{0}};
     pattern->lowest = pattern->offsets[0] = 0;
+    pattern->highest = 0;
     // Listing an offset costs about as much as using it.
     int64_t longest = clamp(batch->count / 4, 16, LONGEST_PATTERN);
     for (int64_t span = 0; batch->rank > 1 && pattern->length < least(longest / 2, LONG_PATTERN);) {

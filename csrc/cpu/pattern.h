@@ -15,6 +15,7 @@ typedef struct {
     int64_t length, whole_length, parts;
     Offsets part_stride;
     int64_t scale, lowest;
+    uint64_t highest;                  // of the offsets
     uint32_t offsets[LONGEST_PATTERN]; // from the `lowest`, in steps of `scale` bytes
 } CopyPattern;
 

@@ -29,8 +29,8 @@ static struct {
     alignas(CACHE_LINE) atomic_bool in_use;
     atomic_bool caller_asleep;
     atomic_int sleepers;
-    int workers;
-    double last_job_end;
+    atomic_int workers;
+    _Atomic double last_job_end;
     int64_t wake_ups;
     pthread_mutex_t lock;
     pthread_cond_t work_arrived, job_finished;
@@ -146,10 +146,18 @@ static void start_workers(int wanted) {
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
+bool pool_is_asleep(void) {
+    return pool.sleepers >= least(pool.workers, 1) &&
+           monotonic_seconds() > pool.last_job_end + SPIN_SECONDS;
+}
+
+void pool_note_job(void) {
+    atomic_store_explicit(&pool.last_job_end, monotonic_seconds(), memory_order_relaxed);
+}
+
 static void wake_workers(bool brief) {
     int unwanted = (int)greatest(pool.workers + 1 - pool.threads, 0);
-    if (pool.sleepers <= unwanted ||
-        (brief && monotonic_seconds() > pool.last_job_end + SPIN_SECONDS))
+    if (pool.sleepers <= unwanted || (brief && pool_is_asleep()))
         return;
     pthread_mutex_lock(&pool.lock);
     pool.wake_ups++;
@@ -193,6 +201,6 @@ void pool_run(PoolTask *task, void *context, int64_t blocks, int threads, bool b
     while (run_one_block(0)) {
     }
     wait_for_claimed_blocks(end);
-    pool.last_job_end = monotonic_seconds();
+    pool_note_job();
     atomic_store_explicit(&pool.in_use, false, memory_order_release);
 }

@@ -13,4 +13,9 @@ typedef void PoolTask(void *context, int64_t block, int worker);
 // another closely. While one caller uses the pool, others run their blocks themselves.
 void pool_run(PoolTask *task, void *context, int64_t blocks, int threads, bool brief);
 
+// True if no job has run, or been noted, for so long that the workers are asleep.
+bool pool_is_asleep(void);
+// Counts a job that was done without the pool, so that a series of them does wake it.
+void pool_note_job(void);
+
 double monotonic_seconds(void);

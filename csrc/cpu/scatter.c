@@ -203,7 +203,7 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     if (!job.staged && (plan->op == OP_SET || innermost(&plan->loop)->size > 4))
         width = loop_widen_item(&job.loop, width, WIDEST_ROW_BYTES);
     job.columns = width > job.format.size ? width / job.format.size : 1;
-    int64_t span = loop_span(&plan->rows, IN);
+    int64_t span = reach_of(&plan->rows, IN, plan->rule);
     job.prefetch = job.columns > 1 ? span >= ROWS_PREFETCH_FROM_BYTES
                                    : span >= ELEMENTS_PREFETCH_FROM_BYTES && job.loop.count > STAGE;
     int64_t entries = 1;
@@ -213,6 +213,7 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     choose_axes(&job);
     Work work = scatter_work(plan);
     work.units = job.split_axis == NO_AXIS ? plan->rule.size : job.loop.axes[job.split_axis].size;
+    work.indivisible = job.split_axis == NO_AXIS;
     Work shared = work;
     if (job.split_axis == NO_AXIS) {
         bool pays = width >= CACHE_LINE / 2 || span >= SHARED_FROM_BYTES;

@@ -51,6 +51,19 @@ INLINE bool is_element_width(int64_t width) {
 }
 
 IndexRule index_rule(Mode mode, DType dtype, int64_t size);
+// How many positions indices of the rule's dtype can name, as far as that limits their spread.
+INLINE int64_t reachable(IndexRule rule) {
+    int size = dtype_size(rule.dtype);
+    return size > 2 ? rule.size : least(rule.size, INT64_C(1) << 8 * size);
+}
+
+// The bytes over which they can spread, when `positions` lays them out in one of its arrays.
+INLINE int64_t reach_of(const Loop *positions, int array, IndexRule rule) {
+    return positions->rank > 1
+               ? loop_span(positions, array)
+               : (reachable(rule) - 1) * magnitude(positions->axes[0].stride.of[array]);
+}
+
 // The narrowest signed type that holds NOWHERE and every position below `size`.
 DType position_dtype(int64_t size);
 // The shape of x[indices].

@@ -84,10 +84,11 @@ typedef struct {
 
 typedef struct {
     Pattern pattern;
-    int64_t width; // bytes in an element
-    int64_t bytes; // read and written in all
-    int64_t units; // most blocks (CPU) or threads (GPU) that would find work
-    int64_t items; // threads that the plain GPU kernels would find work for
+    int64_t width;    // bytes in an element
+    int64_t bytes;    // read and written in all
+    int64_t units;    // most blocks (CPU) or threads (GPU) that would find work
+    int64_t items;    // threads that the plain GPU kernels would find work for
+    bool indivisible; // on the CPU, more blocks than the launch has would repeat work
 } Work;
 
 typedef struct {

@@ -4,21 +4,43 @@
 #include "cpu/loops/gather.h"
 #include "python/request.h"
 
-// Takes the last axis off an unfinished loop.
-INLINE Axis pop_axis(Loop *loop) { return loop->rank ? loop->axes[--loop->rank] : (Axis){1}; }
+// Takes the last axis off an unfinished loop. Field by field, as it was written: a wider load would
+// have to wait for those stores.
+INLINE void pop_axis(Axis *axis, Loop *loop) {
+    static const Axis single = {1};
+    const volatile Axis *last = loop->rank ? &loop->axes[--loop->rank] : &single;
+    axis->size = last->size;
+    for (int k = 0; k < LOOP_ARRAYS; k++)
+        axis->stride.of[k] = last->stride.of[k];
+}
 
-// False at an index that needs its mode's rule.
-INLINE bool gather_loop(GatherTile *tile, Loop *loop) {
-    static const GatherTuning untuned;
-    const Axis *row = innermost(loop);
-    if (loop->rank && !row->stride.of[AUX] && row->stride.of[IN] == tile->width)
-        tile->width *= pop_axis(loop).size;
+// These two are false at an index that needs its mode's rule.
+INLINE bool gather_line(GatherTile *tile, const View *out, const View *idx) {
+    tile->lines = (Axis){1};
+    tile->items = (Axis){out->shape.dims[0], {{tile->width, 0, idx->strides[0]}}};
+    return LOOPS(gather_loops)->gather(tile, NULL) == out->shape.dims[0];
+}
+
+INLINE bool gather_nest(GatherTile *tile, const View *out, const View *x, const View *idx, int axis,
+                        bool along) {
+    Loop nest;
+    Loop *loop = &nest;
+    loop_start(loop);
+    for (int d = 0; d < out->shape.ndim; d++)
+        loop_extend(loop, out->shape.dims[d], out->strides[d], d == axis ? 0 : x->strides[d],
+                    along || d == axis ? idx->strides[along ? d : 0] : 0);
+    if (loop->rank > 1 && innermost(loop)->stride.of[OUT] != tile->width)
+        loop_sort(loop, OUT);
+
+    if (loop->rank && !innermost(loop)->stride.of[AUX] &&
+        innermost(loop)->stride.of[IN] == tile->width)
+        tile->width *= loop->axes[--loop->rank].size;
     bool crosses = loop->rank > 1 && innermost(loop)->size <= 4 && innermost(loop)[-1].size > 8;
-    *(crosses ? &tile->lines : &tile->items) = pop_axis(loop);
-    *(crosses ? &tile->items : &tile->lines) = pop_axis(loop);
+    pop_axis(crosses ? &tile->lines : &tile->items, loop);
+    pop_axis(crosses ? &tile->items : &tile->lines, loop);
     int64_t steps = tile->lines.size * tile->items.size;
     if (loop->rank == 0)
-        return LOOPS(gather_loops)->gather(tile, &untuned) == steps;
+        return LOOPS(gather_loops)->gather(tile, NULL) == steps;
     int64_t tiles = 1;
     for (int d = 0; d < loop->rank; d++)
         tiles *= loop->axes[d].size;
@@ -28,7 +50,7 @@ INLINE bool gather_loop(GatherTile *tile, Loop *loop) {
         moved.out += at.of[OUT];
         moved.in += at.of[IN];
         moved.indices += at.of[AUX];
-        if (LOOPS(gather_loops)->gather(&moved, &untuned) < steps)
+        if (LOOPS(gather_loops)->gather(&moved, NULL) < steps)
             return false;
     }
     return true;
@@ -60,13 +82,6 @@ PyObject *small_gather(const Arguments *arguments, int along) {
     if (!result)
         return NULL;
 
-    Loop loop;
-    loop_start(&loop);
-    for (int d = 0; d < shape->ndim; d++)
-        loop_extend(&loop, shape->dims[d], out.view.strides[d], d == axis ? 0 : x.view.strides[d],
-                    along || d == axis ? idx.view.strides[along ? d : 0] : 0);
-    if (loop.rank > 1 && innermost(&loop)->stride.of[OUT] != x.view.format.size)
-        loop_sort(&loop, OUT);
     GatherTile tile;
     tile.out = out.view.data;
     tile.in = x.view.data;
@@ -75,7 +90,8 @@ PyObject *small_gather(const Arguments *arguments, int along) {
     tile.scale = x.view.strides[axis];
     tile.index_size = idx.view.format.size;
     tile.last = last_index(idx.view.format.dtype, x.view.shape.dims[axis]);
-    if (!gather_loop(&tile, &loop))
+    if (!(shape->ndim == 1 ? gather_line(&tile, &out.view, &idx.view)
+                           : gather_nest(&tile, &out.view, &x.view, &idx.view, axis, along)))
         Py_CLEAR(result);
     return result;
 }

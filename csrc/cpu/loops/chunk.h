@@ -135,3 +135,20 @@ INLINE void store_chunk(int64_t size, char *out, int64_t bytes, Chunk chunk) {
     memcpy(out, &part, (size_t)bytes);
 #endif
 }
+
+// Writes an aligned chunk around the cache. Follow a series with finish_streaming.
+INLINE void stream_chunk(char *out, Chunk chunk) {
+#ifdef __AVX512F__
+    _mm512_stream_si512((__m512i *)out, (__m512i)chunk);
+#elif defined(__AVX2__)
+    _mm256_stream_si256((__m256i *)out, (__m256i)chunk);
+#else
+    store_chunk(1, out, VECTOR_BYTES, chunk);
+#endif
+}
+
+INLINE void finish_streaming(void) {
+#ifdef __AVX2__
+    _mm_sfence();
+#endif
+}

@@ -1,7 +1,7 @@
 #include "cpu/loops/gather.h"
 
+#include "cpu/loops/lookup.h"
 #include "cpu/loops/move.h"
-#include "cpu/loops/vector.h"
 
 // Far enough ahead to cover a trip to memory.
 enum { ITEMS_AHEAD = 128, BYTES_AHEAD = 8192 };
@@ -179,8 +179,8 @@ INLINE int64_t gather_strided(int64_t word, int64_t width, int64_t index_size,
                 return number * tile.items.size + i;
             const char *from = line.in + (int64_t)index * tile.scale;
             if (word == CACHE_LINE && hints.stream)
-                for (int64_t at = 0; at < width; at += CACHE_LINE)
-                    stream_line(line.out + at, from + at);
+                for (int64_t at = 0; at < width; at += VECTOR_BYTES)
+                    stream_chunk(line.out + at, load_chunk(1, from + at, VECTOR_BYTES));
             else
                 copy_item(word, width, line.out, from);
         }
@@ -190,6 +190,31 @@ INLINE int64_t gather_strided(int64_t word, int64_t width, int64_t index_size,
 
 INLINE int64_t gather_strided_by(int64_t index_size, const GatherTile *tile, const Hints *hints) {
     return WITH_WORD(tile->width, gather_strided, index_size, tile, hints);
+}
+
+// As gather_packed, from a source in any strides.
+INLINE int64_t gather_lined_up(int64_t index_size, int64_t width, const GatherTile *tile) {
+    const int64_t count = tile->items.size;
+    const int64_t scale = tile->scale;
+    const int64_t step = tile->items.stride.of[IN];
+    const uint64_t last = tile->last;
+    const Axis lines = tile->lines;
+    Line line = line_at(tile, 0);
+    for (int64_t number = 0; number < lines.size; number++, line = step_line(line, lines.stride)) {
+        const char *in = line.in;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; i++, in += step) {
+            uint64_t index = load_once(index_size, line.indices, i);
+            if (__builtin_expect(index > last, 0))
+                return number * count + i;
+            store_bits(width, line.out, i, load_bits(width, in + (int64_t)index * scale, 0));
+        }
+    }
+    return lines.size * count;
+}
+
+INLINE int64_t gather_lined_up_width(int64_t width, const GatherTile *tile) {
+    return WITH_SIZE(tile->index_size, gather_lined_up, width, tile);
 }
 
 // Each line has one index. A `size` of 0 leaves the items to the general copy.
@@ -225,46 +250,42 @@ INLINE int64_t gather_lines(int64_t size, const GatherTile *given, const Hints *
     return tile.lines.size * tile.items.size;
 }
 
-enum { FEW_ROWS = 2048 };
-
-static bool repeats_rows(const GatherTile *tile) {
-    const int64_t *stride = tile->items.stride.of;
-    return tile->last < FEW_ROWS && tile->lines.size > 2 * (int64_t)tile->last &&
-           tile->lines.stride.of[IN] == 0 && stride[OUT] == tile->width &&
-           stride[IN] != tile->width && tile->items.size >= 12;
-}
-
 // A strided row that has been packed once is copied again from the output.
-static int64_t gather_few_rows(const GatherTile *tile) {
-    const char *packed[FEW_ROWS];
-    const Axis *items = &tile->items;
-    memset((void *)packed, 0, (tile->last + 1) * sizeof *packed);
-    for (int64_t number = 0; number < tile->lines.size; number++) {
-        Line line = line_at(tile, number);
-        uint64_t index = load_once(tile->index_size, line.indices, 0);
-        if (index > tile->last)
-            return number * items->size;
+INLINE int64_t gather_few_rows(int64_t word, int64_t bytes, const GatherTile *given) {
+    const GatherTile tile = *given;
+    int32_t packed[FEW_ROWS]; // 1 + the line that has each row
+    memset(packed, 0, (tile.last + 1) * sizeof *packed);
+    for (int64_t number = 0; number < tile.lines.size; number++) {
+        Line line = line_at(&tile, number);
+        uint64_t index = load_once(tile.index_size, line.indices, 0);
+        if (index > tile.last)
+            return number * tile.items.size;
         if (packed[index]) {
-            memcpy(line.out, packed[index], (size_t)(items->size * tile->width));
+            copy_item(word, bytes, line.out, line_at(&tile, packed[index] - 1).out);
             continue;
         }
         THIS_ISA(move_loops)
-            .copy(line.out, tile->width, line.in + (int64_t)index * tile->scale,
-                  items->stride.of[IN], items->size, tile->width);
-        packed[index] = line.out;
+            .copy(line.out, tile.width, line.in + (int64_t)index * tile.scale,
+                  tile.items.stride.of[IN], tile.items.size, tile.width);
+        packed[index] = number < INT32_MAX ? (int32_t)number + 1 : 0;
     }
-    return tile->lines.size * items->size;
+    return tile.lines.size * tile.items.size;
+}
+
+static __attribute__((noinline)) int64_t gather_repeating(const GatherTile *tile) {
+    return WITH_WORD(tile->items.size * tile->width, gather_few_rows, tile);
 }
 
 static __attribute__((noinline)) int64_t gather_any(const GatherTile *tile, const Hints *hints) {
     enum { LONG_LINE = 48 };
     int64_t width = tile->width;
-    if (tile->items.stride.of[AUX] == 0 && repeats_rows(tile))
-        return gather_few_rows(tile);
+
     if (tile->items.stride.of[AUX] == 0 && tile->items.size >= LONG_LINE)
         return gather_lines(0, tile, hints);
     if (tile->items.stride.of[AUX] == 0 && width <= 8 && is_power_of_two(width))
         return WITH_SIZE(width, gather_lines, tile, hints);
+    if (is_lined_up(tile) && width <= 8 && !hints->ahead && !hints->out_bytes)
+        return WITH_SIZE(width, gather_lined_up_width, tile);
     return WITH_SIZE(tile->index_size, gather_strided_by, tile, hints);
 }
 
@@ -351,7 +372,7 @@ static int64_t shuffle_lines(const GatherTile *tile) {
 #endif
 }
 
-static int64_t gather_fields(const GatherTile *tile) {
+static __attribute__((noinline)) int64_t gather_fields(const GatherTile *tile) {
     int64_t done = shuffle_lines(tile);
     GatherTile rest = *tile;
     rest.out += done * tile->lines.stride.of[OUT];
@@ -360,9 +381,8 @@ static int64_t gather_fields(const GatherTile *tile) {
     return done * tile->items.size + gather_with(&rest, &(Hints){0});
 }
 
-static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
-    if (picks_fields(&tile->lines, &tile->items, tile->width))
-        return gather_fields(tile);
+static __attribute__((noinline)) int64_t gather_tuned(const GatherTile *tile,
+                                                      const GatherTuning *tuning) {
     Hints hints = {.hardware = tuning->hardware,
                    .stream = tuning->stream && can_stream(tile, tuning)};
     int64_t count = tile->items.size;
@@ -379,6 +399,19 @@ static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
     if (hints.stream)
         finish_streaming();
     return done;
+}
+
+static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
+    static const Hints none;
+    if (picks_fields(&tile->lines, &tile->items, tile->width))
+        return gather_fields(tile);
+#ifdef __AVX512F__
+    if (suits_lookup(tile))
+        return look_up(tile, tuning && tuning->stream);
+#endif
+    if (repeats_rows(&tile->lines, &tile->items, tile->width, tile->last))
+        return gather_repeating(tile);
+    return tuning ? gather_tuned(tile, tuning) : gather_with(tile, &none);
 }
 
 const GatherLoops THIS_ISA(gather_loops) = {gather};

@@ -29,11 +29,16 @@ INLINE uint64_t last_index(DType dtype, int64_t size) {
     return (uint64_t)size - 1 < largest ? (uint64_t)size - 1 : largest;
 }
 
+// Along a line, the output and the indices are contiguous numbers.
+INLINE bool is_lined_up(const GatherTile *tile) {
+    const int64_t *stride = tile->items.stride.of;
+    return tile->width <= 16 && is_power_of_two(tile->width) && stride[OUT] == tile->width &&
+           stride[AUX] == tile->index_size;
+}
+
 // Each line is out[i] = in[indices[i]] on contiguous numbers.
 INLINE bool is_packed_tile(const GatherTile *tile) {
-    const int64_t *stride = tile->items.stride.of;
-    return tile->width <= 16 && is_power_of_two(tile->width) && tile->scale == tile->width &&
-           stride[OUT] == tile->width && stride[IN] == 0 && stride[AUX] == tile->index_size;
+    return is_lined_up(tile) && tile->scale == tile->width && tile->items.stride.of[IN] == 0;
 }
 
 // The same fields of many small structures, such as the channels of pixels.
@@ -44,8 +49,18 @@ INLINE bool picks_fields(const Axis *lines, const Axis *items, int64_t width) {
            items->stride.of[OUT] == width && items->stride.of[IN] == 0;
 }
 
+enum { FEW_ROWS = 16384 };
+
+// Each line is one of a few strided rows, which `last` + 1 counts, and most come several times.
+INLINE bool repeats_rows(const Axis *lines, const Axis *items, int64_t width, uint64_t last) {
+    const int64_t *stride = items->stride.of;
+    return last < FEW_ROWS && lines->size > 2 * (int64_t)last + 2 && lines->stride.of[IN] == 0 &&
+           stride[AUX] == 0 && stride[OUT] == width && stride[IN] != width && items->size >= 5;
+}
+
 typedef struct {
     // Stops at or a little before the first index above `last`, and returns the steps done.
+    // `tuning` may be NULL.
     int64_t (*gather)(const GatherTile *tile, const GatherTuning *tuning);
 } GatherLoops;
 

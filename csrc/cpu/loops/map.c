@@ -42,16 +42,6 @@ INLINE Source open_source(int size, const char *data, int64_t stride, Chunk *cop
     return (Source){(const char *)copies, 0};
 }
 
-INLINE void stream_chunk(char *out, Chunk chunk) {
-#ifdef __AVX512F__
-    _mm512_stream_si512((__m512i *)out, (__m512i)chunk);
-#elif defined(__AVX2__)
-    _mm256_stream_si256((__m256i *)out, (__m256i)chunk);
-#else
-    store_chunk(1, out, VECTOR_BYTES, chunk);
-#endif
-}
-
 INLINE Chunk map_chunk(Operator op, DType dtype, Source a, Source b, int64_t at, int64_t bytes) {
     Chunk x = load_chunk(dtype_size(dtype), a.data + (at & a.mask), bytes);
     Chunk y = load_chunk(dtype_size(dtype), b.data + (at & b.mask), bytes);

@@ -61,10 +61,20 @@ INLINE void copy_item(int64_t word, int64_t width, char *to, const char *from) {
         memcpy(to, from, (size_t)width);
         return;
     }
-    if (word == CACHE_LINE)
-        for (int64_t at = 0; at + word < width; at += word)
+    if (word == CACHE_LINE) {
+        int64_t at = 0;
+        for (; at + word <= width; at += word)
             memcpy(to + at, from + at, CACHE_LINE);
-    else if (width != word)
+        // A narrower store is less likely to straddle two cache lines.
+        if (width - at > 32)
+            memcpy(to + width - 64, from + width - 64, 64);
+        else if (width - at > 16)
+            memcpy(to + width - 32, from + width - 32, 32);
+        else if (width - at > 0)
+            memcpy(to + width - 16, from + width - 16, 16);
+        return;
+    }
+    if (width != word)
         memcpy(to, from, (size_t)word);
     memcpy(to + width - word, from + width - word, (size_t)word);
 }
@@ -96,22 +106,4 @@ INLINE void prefetch_bytes(const void *base, int64_t offset, int64_t bytes) {
 // The hardware follows a long row by itself.
 INLINE void prefetch_row(const void *base, int64_t offset, int64_t bytes) {
     prefetch_bytes(base, offset, least(bytes, 1024));
-}
-
-// Writes an aligned cache line without first reading it. Follow a series with finish_streaming.
-INLINE void stream_line(char *to, const char *from) {
-#ifdef __AVX512F__
-    _mm512_stream_si512((__m512i *)to, _mm512_loadu_si512(from));
-#elif defined(__AVX2__)
-    for (int half = 0; half < 2; half++)
-        _mm256_stream_si256((__m256i *)to + half, _mm256_loadu_si256((const __m256i *)from + half));
-#else
-    memcpy(to, from, CACHE_LINE);
-#endif
-}
-
-INLINE void finish_streaming(void) {
-#ifdef __AVX2__
-    _mm_sfence();
-#endif
 }

@@ -1,0 +1,139 @@
+// Gathers from a table so short that it fits a few registers, where one shuffle does a vector of
+// items. Bytes are looked up as 16-bit lanes, since shuffling them needs a later extension.
+#pragma once
+
+#include "cpu/loops/chunk.h"
+#include "cpu/loops/gather.h"
+
+#ifdef __AVX512F__
+enum { TABLE_CHUNKS = 4, LOOKUPS_AT_ONCE = 1024 };
+
+INLINE int64_t lane_size(int64_t width) { return greatest(width, 2); }
+
+// True if there are enough items in each line to repay loading its table.
+INLINE bool suits_lookup(const GatherTile *tile) {
+    if (tile->last >= TABLE_CHUNKS * VECTOR_BYTES / 2 || tile->width > 8 || !is_lined_up(tile) ||
+        magnitude(tile->scale) < tile->width || tile->items.stride.of[IN] != 0)
+        return false;
+    int64_t size = (int64_t)tile->last + 1;
+    int64_t items = tile->items.size;
+    int64_t bytes = size * lane_size(tile->width);
+    int64_t fewest = tile->scale != tile->width   ? 2 * size + 32
+                     : tile->lines.stride.of[AUX] ? 24
+                                                  : 3 + bytes / VECTOR_BYTES;
+    return bytes <= TABLE_CHUNKS * VECTOR_BYTES && items >= fewest &&
+           items * tile->lines.size >= 48;
+}
+
+INLINE bool narrow_all(int64_t index_size, int64_t lane, char *restrict lanes,
+                       const char *restrict indices, int64_t count, uint64_t last) {
+    uint64_t highest = 0;
+    uint32_t highest_short = 0;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t index = load_bits(index_size, indices, i);
+        if (index_size == 8)
+            highest = index > highest ? index : highest;
+        else
+            highest_short = (uint32_t)index > highest_short ? (uint32_t)index : highest_short;
+        store_bits(lane, lanes, i, index);
+    }
+    return highest <= last && highest_short <= last;
+}
+
+// An index that another thread changes meanwhile still picks some lane of the table.
+static bool narrow_indices(int64_t lane, char *lanes, const char *indices, int64_t count,
+                           const GatherTile *tile) {
+    int64_t size = tile->index_size;
+    return lane == 2   ? WITH_SIZE(size, narrow_all, 2, lanes, indices, count, tile->last)
+           : lane == 4 ? WITH_SIZE(size, narrow_all, 4, lanes, indices, count, tile->last)
+                       : WITH_SIZE(size, narrow_all, 8, lanes, indices, count, tile->last);
+}
+
+INLINE __m512i pick_from_pair(int64_t lane, const __m512i *pair, __m512i picks) {
+    return lane == 2   ? _mm512_permutex2var_epi16(pair[0], picks, pair[1])
+           : lane == 4 ? _mm512_permutex2var_epi32(pair[0], picks, pair[1])
+                       : _mm512_permutex2var_epi64(pair[0], picks, pair[1]);
+}
+
+INLINE Chunk pick_lanes(int64_t width, int chunks, const __m512i *table, const char *lanes) {
+    const int64_t lane = lane_size(width);
+    __m512i picks = _mm512_load_si512(lanes);
+    Chunk items = (Chunk)pick_from_pair(lane, table, picks);
+    if (chunks > 2)
+        items = select_lanes(lanes_above(signed_of_size(lane), (Chunk)picks,
+                                         chunk_of(lane, (uint64_t)(2 * VECTOR_BYTES / lane - 1))),
+                             (Chunk)pick_from_pair(lane, table + 2, picks), items);
+    return width == 1 ? (Chunk)_mm512_castsi256_si512(_mm512_cvtepi16_epi8((__m512i)items)) : items;
+}
+
+INLINE void look_up_line(int64_t width, int chunks, char *out, const char *in,
+                         const __mmask64 *present, const char *lanes, int64_t count, bool stream) {
+    const int64_t step = VECTOR_BYTES / lane_size(width);
+    __m512i table[TABLE_CHUNKS] = {0};
+    UNROLLED
+    for (int64_t k = 0; k < chunks; k++) {
+        const char *part = in + k * step * width;
+        table[k] = width == 1
+                       ? _mm512_cvtepu8_epi16(_mm256_maskz_loadu_epi8((__mmask32)present[k], part))
+                       : _mm512_maskz_loadu_epi8(present[k], part);
+    }
+    for (; count >= step; count -= step, out += step * width, lanes += VECTOR_BYTES) {
+        Chunk items = pick_lanes(width, chunks, table, lanes);
+        if (width > 1 && stream)
+            stream_chunk(out, items);
+        else
+            memcpy(out, &items, (size_t)(step * width));
+    }
+    if (count)
+        store_chunk(1, out, count * width % VECTOR_BYTES, pick_lanes(width, chunks, table, lanes));
+}
+
+// Lines that share their indices take each stretch of them together.
+INLINE int64_t look_up_tile(int64_t width, int chunks, const GatherTile *given, bool stream) {
+    const GatherTile tile = *given;
+    const int64_t *pitch = tile.lines.stride.of;
+    const int64_t size = (int64_t)tile.last + 1;
+    const int64_t step = VECTOR_BYTES / lane_size(width);
+    const int64_t together = pitch[AUX]                          ? 1
+                             : tile.items.size > LOOKUPS_AT_ONCE ? 16
+                                                                 : tile.lines.size;
+    _Alignas(CACHE_LINE) char lanes[LOOKUPS_AT_ONCE * 8];
+    char packed[TABLE_CHUNKS * VECTOR_BYTES];
+    __mmask64 present[TABLE_CHUNKS];
+    for (int k = 0; k < chunks; k++)
+        present[k] = _bzhi_u64(UINT64_MAX, (unsigned)(clamp(size - k * step, 0, step) * width));
+    stream = stream && tile.lines.size == 1 && (intptr_t)tile.out % width == 0;
+    for (int64_t top = 0; top < tile.lines.size; top += together)
+        for (int64_t first = 0, count = 0; first < tile.items.size; first += count) {
+            int64_t skew = stream ? ((intptr_t)tile.out + first * width) % CACHE_LINE : 0;
+            count = least(LOOKUPS_AT_ONCE - skew / width, tile.items.size - first);
+            if (!narrow_indices(lane_size(width), lanes,
+                                tile.indices + top * pitch[AUX] + first * tile.index_size, count,
+                                given))
+                return top * tile.items.size + (tile.lines.size == 1 ? first : 0);
+            for (int64_t line = top; line < least(top + together, tile.lines.size); line++) {
+                const char *in = tile.in + line * pitch[IN];
+                for (int64_t i = 0; tile.scale != width && i < size; i++)
+                    store_bits(width, packed, i, load_bits(width, in + i * tile.scale, 0));
+                look_up_line(width, chunks, tile.out + line * pitch[OUT] + first * width,
+                             tile.scale == width ? in : packed, present, lanes, count,
+                             stream && !skew);
+            }
+        }
+    return tile.lines.size * tile.items.size;
+}
+
+INLINE int64_t look_up_width(int64_t width, const GatherTile *tile, bool stream) {
+    int64_t bytes = ((int64_t)tile->last + 1) * lane_size(width);
+    return bytes <= VECTOR_BYTES       ? look_up_tile(width, 1, tile, stream)
+           : bytes <= 2 * VECTOR_BYTES ? look_up_tile(width, 2, tile, stream)
+                                       : look_up_tile(width, TABLE_CHUNKS, tile, stream);
+}
+
+static __attribute__((noinline)) int64_t look_up(const GatherTile *tile, bool stream) {
+    int64_t done = WITH_SIZE(tile->width, look_up_width, tile, stream);
+    if (stream)
+        finish_streaming();
+    return done;
+}
+#endif
