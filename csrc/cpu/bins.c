@@ -30,6 +30,8 @@ static Results band_results(const Bins *job, int64_t band) {
     return (Results){.column = band / bands * line + within, .columns = least(BAND, line - within)};
 }
 
+static bool is_crowded(const Bins *job) { return job->span >= 128 * job->size; }
+
 // Dropped entries go to spare partials.
 static bool read_slots(Bins *job, int64_t *slots, const Loop *loop, Offsets at, int64_t first,
                        int64_t count) {
@@ -90,8 +92,12 @@ static bool fold_straight(const Bins *job, Partials all, Offsets at, int64_t fir
         !is_packed(ids, INT64) || (uintptr_t)ids.data % 8 || !folder->in_fold_dtype ||
         stride.of[IN] != folder->size)
         return false;
-    Entries entries = {plan->in + at.of[IN] + first * folder->size, end - first, 1, NULL,
-                       (const int64_t *)ids.data};
+    Entries entries = {plan->in + at.of[IN] + first * folder->size,
+                       end - first,
+                       1,
+                       NULL,
+                       (const int64_t *)ids.data,
+                       .crowded = is_crowded(job)};
     if (folder->loops->items(all, &entries, plan->fold.flip, (uint64_t)job->size) >= entries.count)
         return true;
     folder_start(folder, all, job->size + SPARE_SLOTS);
@@ -148,7 +154,8 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
         if (plan->fold.weighted)
             copy_run(packed_run(weights, weight_dtype(plan->fold)),
                      run_at(w.data + first * w.stride, w.stride, w.format), count);
-        Entries entries = {NULL, count, lines.columns, NULL, slots, places, weights};
+        Entries entries = {NULL,  count,  lines.columns, NULL,
+                           slots, places, weights,       .crowded = is_crowded(job)};
         if (job->band > 1) {
             fold_band(folder, all, entries, slots,
                       plan->in + at.of[IN] + locate(&plan->entries, first).of[IN], buffer);
@@ -216,7 +223,8 @@ static bool suits_bands(const FoldPlan *plan) {
     const Axis *across = innermost(&plan->kept);
     return plan->entries.rank == 1 && across->size >= BAND / 4 &&
            plan->grouping.size * BAND <= BAND_PARTIALS &&
-           (!across->stride.of[AUX] || !entries_are_finest(plan));
+           (!entries_are_finest(plan) ||
+            (!across->stride.of[AUX] && (plan->entries.count < 1024 || across->size >= BAND)));
 }
 
 Status cpu_bins(Call *call, const FoldPlan *plan) {

@@ -57,6 +57,13 @@ bool results_as_tile(const FoldPlan *plan, Results r, Tile *tile) {
     return row.count == r.columns;
 }
 
+static void update_element(const FoldPlan *plan, char *out, Run from) {
+    Format format = plan->out_format;
+    store_bits(format.size, out, 0,
+               updated(plan->finish.op, format.dtype, load_bits(format.size, out, 0),
+                       from.format.dtype, load_bits(from.format.size, from.data, 0)));
+}
+
 static void put_rows(const FoldPlan *plan, Results r, Run from) {
     enum { ROWS_AHEAD = 8 };
     const int64_t *offsets = plan->grouping.offsets;
@@ -64,7 +71,11 @@ static void put_rows(const FoldPlan *plan, Results r, Run from) {
         if (plan->grouping.labels && s + ROWS_AHEAD < end)
             prefetch(plan->out, row_offset(plan, s + ROWS_AHEAD));
         // The label of an empty segment need not name a row.
-        if (!plan->grouping.labels || offsets[s] < offsets[s + 1])
+        bool present = !plan->grouping.labels || offsets[s] < offsets[s + 1];
+        if (present && plan->kept.count == 1 && plan->finish.mode == FINISH_UPDATE &&
+            !plan->out_format.swapped)
+            update_element(plan, plan->out + row_offset(plan, s), from);
+        else if (present)
             put_flat(plan,
                      flat_of(&plan->kept, OUT, plan->out + row_offset(plan, s), plan->out_format),
                      r, from);

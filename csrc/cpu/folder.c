@@ -38,8 +38,7 @@ static void stage_in_two_casts(const Folder *folder, char *buffer, Run run, int6
 
 void folder_stage(const Folder *folder, char *buffer, Tile tile) {
     Run run = tile.run;
-    if (tile.pitch == tile.count * run.stride)
-        tile = (Tile){run, 0, 1, tile.lines * tile.count};
+
     if (!folder->casts_twice) {
         copy_tile(packed_run(buffer, folder->plan->fold.dtype), tile.count * folder->size, run,
                   tile.pitch, tile.lines, tile.count);
@@ -95,14 +94,19 @@ static void stage_and_fold_rows(const Folder *folder, Partials all, const Entrie
     int64_t offsets[MOST_ROWS];
     for (int64_t first = 0; first < e->count; first += rows) {
         int64_t count = least(rows, e->count - first);
+        const int64_t *from = e->offsets + first;
+        int64_t pitch = count > 1 ? from[1] - from[0] : 0;
+        bool even = true;
         for (int64_t k = 0; k < count; k++) {
-            int64_t i = first + k;
-            if (e->ahead && i + e->ahead < e->count)
-                prefetch_row(e->in, e->offsets[i + e->ahead], e->columns * magnitude(stride));
+            if (e->ahead && first + k + e->ahead < e->count)
+                prefetch_row(e->in, from[k + e->ahead], e->columns * magnitude(stride));
             offsets[k] = k * bytes;
-            Run row = run_at(e->in + e->offsets[i], stride, folder->plan->in_format);
-            folder_stage(folder, buffer + offsets[k], (Tile){row, 0, 1, e->columns});
+            even &= from[k] == from[0] + k * pitch;
         }
+        for (int64_t k = 0, lines = even ? count : 1; k < count; k += lines)
+            folder_stage(folder, buffer + offsets[k],
+                         (Tile){run_at(e->in + from[k], stride, folder->plan->in_format), pitch,
+                                lines, e->columns});
         Entries staged = {buffer,
                           count,
                           e->columns,
@@ -124,11 +128,25 @@ void folder_rows(const Folder *folder, Partials all, const Entries *entries, int
         count_rows(all, entries);
 }
 
+// Each addition to a count would wait for the one before, so runs of one slot are counted first.
+static void count_items(double *counts, const int64_t *slots, int64_t count) {
+    if (count > 4 && slots[0] == slots[1] && slots[count - 1] == slots[count - 2]) {
+        for (int64_t first = 0, end = 0; first < count; first = end) {
+            while (end < count && slots[end] == slots[first])
+                end++;
+            counts[slots[first]] += (double)(end - first);
+        }
+        return;
+    }
+#pragma GCC unroll 4
+    for (int64_t i = 0; i < count; i++)
+        counts[slots[i]] += 1;
+}
+
 void folder_items(const Folder *folder, Partials all, const Entries *entries) {
     folder->loops->items(all, entries, folder->plan->fold.flip, UINT64_MAX);
-    double *counts = folder->counts_here ? counts_of(all) : NULL;
-    for (int64_t i = 0; counts && i < entries->count; i++)
-        counts[entries->slots[i]] += 1;
+    if (folder->counts_here)
+        count_items(counts_of(all), entries->slots, entries->count);
 }
 
 void folder_lines(const Folder *folder, Partials all, const Lines *lines) {

@@ -9,6 +9,31 @@ typedef struct {
     BadIndex bad;
 } Index;
 
+// Takes packed indices for as long as they need no rule, and returns how many it has done.
+static int64_t plain_positions(const IndexPlan *plan, Run indices, Offsets at,
+                               const Offsets *stride, int64_t count) {
+    enum { AT_ONCE = 4096 };
+    const PositionLoops *loops = LOOPS(position_loops);
+    uint64_t last = last_index(plan->rule.dtype, plan->rule.size);
+    int64_t size = dtype_size(plan->position_dtype);
+    if (!is_packed(indices, plan->rule.dtype) || plan->rule.size == 0)
+        return 0;
+    if (!plan->out)
+        return loops->within(indices.data, indices.stride, count, last) ? count : 0;
+    if (plan->outer || at.of[IN] || stride->of[IN] || stride->of[OUT] != size)
+        return 0;
+    for (int64_t first = 0; first < count; first += AT_ONCE) {
+        char *out = plan->out + at.of[OUT] + first * size;
+        int64_t n = least(AT_ONCE, count - first);
+        // The copy is checked too, since another thread may be writing the original.
+        if (!loops->resize(out, size, indices.data + first * indices.stride, indices.stride, n,
+                           last) ||
+            !loops->within(out, size, n, last))
+            return first;
+    }
+    return count;
+}
+
 static bool index_run(void *context, Offsets at, const Offsets *stride, int64_t count) {
     Index *job = context;
     const IndexPlan *plan = job->plan;
@@ -16,9 +41,9 @@ static bool index_run(void *context, Offsets at, const Offsets *stride, int64_t 
     int64_t positions[STAGE];
     int64_t outer[STAGE];
     Run all = run_at(plan->indices + at.of[AUX], stride->of[AUX], plan->index_format);
-    if (!plan->out && all.format.size >= 4 && is_packed(all, plan->rule.dtype) &&
-        LOOPS(position_loops)->within(all.data, count, plan->rule))
-        return true;
+    int64_t done = plain_positions(plan, all, at, stride, count);
+    at = advance(at, *stride, done);
+    count -= done;
     for (; count > 0; count -= STAGE, at = advance(at, *stride, STAGE)) {
         int64_t n = least(count, STAGE);
         Run indices = run_at(plan->indices + at.of[AUX], stride->of[AUX], plan->index_format);

@@ -256,7 +256,8 @@ static void fold_bags(const RangeTile *tile, int64_t first, int64_t count) {
     Results results = {first, count, tile->column, tile->columns};
     Tile out;
     if (bags.finishes && results_as_tile(plan, results, &out) &&
-        is_packed(out.run, plan->fold.dtype)) {
+        (is_packed(out.run, plan->fold.dtype) || is_packed(out.run, plan->in_format.dtype))) {
+        bags.narrows = out.run.format.dtype != plan->fold.dtype;
         bags.out = out.run.data;
         bags.out_pitch = out.pitch;
         LOOPS(bag_loops)->fold(&plan->fold, &bags);

@@ -1,6 +1,8 @@
 // Scatters in place. No two blocks touch the same element, and each keeps the order of the
 // entries, so the result is that of a plain loop.
 #include "plan/scatter.h"
+#include <stdalign.h>
+
 #include "cpu/drivers.h"
 #include "cpu/flat.h"
 #include "cpu/loops/positions.h"
@@ -13,14 +15,21 @@
 // updates wait for memory.
 #define SHARED_FROM_BYTES (16 * MIB)
 
-enum { SHORTEST_LINE = 24, TILE_STEPS = 256, WIDEST_ROW_BYTES = 4096, NO_AXIS = -1 };
+enum {
+    SHORTEST_LINE = 24,
+    TILE_STEPS = 256,
+    SPLIT_FROM_BYTES = 4096,
+    STAGED_BYTES = 16384,
+    NO_AXIS = -1
+};
 
 typedef struct {
     const ScatterPlan *plan;
     Loop loop;
-    int64_t columns; // elements in a step of the loop
-    Format format;   // of the target; raw bytes if values are only copied
-    bool staged;     // the values need a cast
+    int64_t columns;       // elements in a step of the loop
+    Format format;         // of the target; raw bytes if values are only copied
+    int64_t column_stride; // of the values
+    bool staged;           // the values need a cast, or their rows packing
     bool prefetch, crowded;
     int line_axis;  // runs follow it; NO_AXIS if that would reorder the entries
     int value_axis; // finest in the values, and taken inside each tile of a line; or NO_AXIS
@@ -34,6 +43,23 @@ typedef struct {
 
 static bool is_entry_axis(const Axis *axis) { return axis->stride.of[OUT] == 0; }
 
+static void stage_rows(const Scatter *job, char *buffer, Flat starts, int64_t first,
+                       int64_t count) {
+    int64_t size = job->format.size;
+    Format format = job->format.dtype == OPAQUE ? starts.format : native(job->format.dtype);
+    for (int64_t done = 0; done < count;) {
+        Tile line = flat_tile(starts, first + done, count - done);
+        copy_tile(run_at(buffer + done * job->columns * size, size, format), job->columns * size,
+                  run_at(line.run.data, job->column_stride, starts.format), line.run.stride,
+                  line.count, job->columns);
+        done += line.count;
+    }
+}
+
+static int64_t steps_at_once(const Scatter *job) {
+    return job->staged ? least(STAGE, STAGED_BYTES / (job->columns * job->format.size)) : STAGE;
+}
+
 // Any steps, through lists of offsets.
 static void scatter_listed(Scatter *job, const Loop *loop, Offsets at, int64_t first, int64_t count,
                            Owned owned) {
@@ -42,7 +68,7 @@ static void scatter_listed(Scatter *job, const Loop *loop, Offsets at, int64_t f
     int64_t positions[STAGE + SPARE_POSITIONS];
     int64_t from[STAGE + SPARE_POSITIONS];
     int64_t to[STAGE];
-    uint64_t values[STAGE];
+    alignas(CACHE_LINE) char values[STAGED_BYTES];
     // The indices were checked, but another thread may have changed them since.
     if (!flat_positions(positions,
                         flat_of(loop, AUX, plan->indices + at.of[AUX], plan->index_format), first,
@@ -50,7 +76,11 @@ static void scatter_listed(Scatter *job, const Loop *loop, Offsets at, int64_t f
         return;
     Updates updates = {plan->out + at.of[OUT], plan->in + at.of[IN], positions, from, count,
                        job->columns,           job->prefetch};
-    if (job->staged) {
+    if (job->staged && job->columns > 1) {
+        stage_rows(job, values, flat_of(loop, IN, updates.in, plan->in_format), first, count);
+        updates.in = values;
+        loops->series(from, count, 0, job->columns * job->format.size);
+    } else if (job->staged) {
         updates.in = flat_read(values, job->format.dtype,
                                flat_of(loop, IN, updates.in, plan->in_format), first, count);
         loops->series(from, count, 0, job->format.size);
@@ -82,9 +112,13 @@ static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t cou
     Run indices = run_at(plan->indices + at.of[AUX], stride.of[AUX], plan->index_format);
     Run in = run_at(plan->in + at.of[IN], stride.of[IN], plan->in_format);
     DType dtype = plan->rule.dtype == UINT64 ? UINT64 : INT64;
-    if (job->staged || (indices.stride && !is_packed(indices, dtype)))
+    // Part of one row of the target is combined in vectors.
+    bool stages =
+        job->staged || (plan->op != OP_SET && !indices.stride &&
+                        stride.of[OUT] == job->format.size && in.stride != in.format.size);
+    if (stages || (indices.stride && !is_packed(indices, dtype)))
         count = least(count, STAGE);
-    if (job->staged)
+    if (stages)
         in = packed_run(stage_run(values, job->format.dtype, in, count), job->format.dtype);
     UpdateRun run = {
         plan->out + at.of[OUT],           in.data, (const char *)wide, stride.of[OUT], in.stride, 0,
@@ -98,6 +132,11 @@ static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t cou
         Updates row = {
             run.out + wide[0] * run.pitch, run.in, &(int64_t){0}, &(int64_t){0}, 1, count};
         LOOPS(update_loops)->apply(plan->op, job->format, &row);
+        return count;
+    } else if (plan->op == OP_SET && !job->staged) {
+        LOOPS(move_loops)
+            ->copy(run.out + wide[0] * run.pitch, run.out_step, run.in, run.in_step, count,
+                   job->format.size);
         return count;
     }
     return LOOPS(update_loops)->run(plan->op, job->format, &run);
@@ -115,7 +154,7 @@ static void scatter_line(Scatter *job, Offsets at, Axis axis, Owned owned) {
         int64_t left = axis.size - first;
         done = runs ? scatter_run(job, advance(at, axis.stride, first), axis.stride, left) : 0;
         if (!done) {
-            done = least(STAGE, left);
+            done = least(steps_at_once(job), left);
             scatter_listed(job, &line, at, first, done, owned);
         }
     }
@@ -160,8 +199,9 @@ static void scatter_block(void *context, Block block) {
     if (job->line_axis != NO_AXIS)
         scatter_lines(job, &loop, start, owned);
     else
-        for (int64_t first = 0; first < loop.count; first += STAGE)
-            scatter_listed(job, &loop, start, first, least(STAGE, loop.count - first), owned);
+        for (int64_t first = 0; first < loop.count; first += steps_at_once(job))
+            scatter_listed(job, &loop, start, first, least(steps_at_once(job), loop.count - first),
+                           owned);
 }
 
 static void choose_axes(Scatter *job) {
@@ -178,7 +218,7 @@ static void choose_axes(Scatter *job) {
         }
         entry_axes += is_entry_axis(axis);
         // Blocks that wrote side by side would fight over cache lines.
-        if (axis->size * magnitude(axis->stride.of[OUT]) >= WIDEST_ROW_BYTES &&
+        if (axis->size * magnitude(axis->stride.of[OUT]) >= SPLIT_FROM_BYTES &&
             (job->split_axis == NO_AXIS || axis->size >= 16))
             job->split_axis = d;
     }
@@ -188,35 +228,50 @@ static void choose_axes(Scatter *job) {
     job->value_axis = may_move ? finest : NO_AXIS;
 }
 
+// Makes a step of each contiguous row of the target, and returns its bytes.
+static int64_t take_rows(Scatter *job) {
+    Axis row = *innermost(&job->loop);
+    int64_t size = job->format.size;
+    bool packs = job->staged || row.stride.of[IN] != size;
+    // Packing pays for itself only through vectors.
+    int64_t fewest = !packs ? 2 : job->plan->op == OP_SET ? 8 : 4;
+    job->columns = 1;
+    if (row.stride.of[AUX] || row.stride.of[OUT] != size || row.size < fewest ||
+        row.size * size > (packs                      ? KIB
+                           : job->plan->rule.size < 8 ? 4 * KIB
+                                                      : 32 * KIB))
+        return size;
+    job->columns = loop_take(&job->loop, job->loop.rank - 1).size;
+    job->column_stride = row.stride.of[IN];
+    job->staged = packs;
+    return row.size * size;
+}
+
 Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     Scatter job;
     job.plan = plan;
     job.bad = (BadIndex){0};
-    job.loop = plan->loop;
+    loop_copy(&job.loop, &plan->loop);
     job.format = plan->out_format;
     if (plan->op == OP_SET && same_format(plan->in_format, job.format))
         job.format = raw_bytes(job.format.size);
     job.staged =
         job.format.dtype != OPAQUE && !same_format(plan->in_format, native(job.format.dtype));
-    int64_t width = job.format.size;
-    // A few columns are quicker one by one, unless they are only copied.
-    if (!job.staged && (plan->op == OP_SET || innermost(&plan->loop)->size > 4))
-        width = loop_widen_item(&job.loop, width, WIDEST_ROW_BYTES);
-    job.columns = width > job.format.size ? width / job.format.size : 1;
+    int64_t width = take_rows(&job);
     int64_t span = reach_of(&plan->rows, IN, plan->rule);
     job.prefetch = job.columns > 1 ? span >= ROWS_PREFETCH_FROM_BYTES
                                    : span >= ELEMENTS_PREFETCH_FROM_BYTES && job.loop.count > STAGE;
     int64_t entries = 1;
     for (int d = 0; d < plan->loop.rank; d++)
         entries *= is_entry_axis(&plan->loop.axes[d]) ? plan->loop.axes[d].size : 1;
-    job.crowded = entries / 16 >= plan->rule.size;
+    job.crowded = entries / 64 >= reachable(plan->rule);
     choose_axes(&job);
     Work work = scatter_work(plan);
     work.units = job.split_axis == NO_AXIS ? plan->rule.size : job.loop.axes[job.split_axis].size;
     work.indivisible = job.split_axis == NO_AXIS;
     Work shared = work;
     if (job.split_axis == NO_AXIS) {
-        bool pays = width >= CACHE_LINE / 2 || span >= SHARED_FROM_BYTES;
+        bool pays = (width >= CACHE_LINE / 2 && !job.staged) || span >= SHARED_FROM_BYTES;
         shared.units = pays ? least(work.units, call->cores) : 1;
     }
     Launch launch;

@@ -25,8 +25,8 @@ INLINE void cast_run(Run to, Run from, int64_t count) {
     char *target = direct ? to.data : source == packed.bytes ? wide.bytes : packed.bytes;
     if (widens_to(dtype, from.format.dtype)) {
         loops->widen(target, dtype, source, from.format.dtype, count);
-    } else if (via == from.format.dtype) {
-        loops->narrow(target, dtype, source, via, count);
+    } else if (via == from.format.dtype || working_dtype(dtype) == from.format.dtype) {
+        loops->narrow(target, dtype, source, from.format.dtype, count);
     } else {
         target = direct ? to.data : packed.bytes;
         loops->widen(wide.bytes, via, source, from.format.dtype, count);
@@ -71,16 +71,46 @@ static void transpose_and_convert(Run to, int64_t to_pitch, Run from, int64_t li
     }
 }
 
+// Short lines are moved as they are, and converted many at a time.
+static void convert_short_lines(Run to, int64_t to_pitch, Run from, int64_t from_pitch,
+                                int64_t lines, int64_t count) {
+    alignas(CACHE_LINE) char buffers[2][16 * KIB];
+    Run source = run_at(buffers[0], from.format.size, from.format);
+    Run target = run_at(buffers[1], to.format.size, to.format);
+    int64_t band = (int64_t)sizeof buffers[0] / (count * greatest(source.stride, target.stride));
+    bool gathers = from_pitch != count * from.stride;
+    bool scatters = to_pitch != count * to.stride;
+    for (int64_t line = 0; line < lines; line += band) {
+        int64_t height = least(band, lines - line);
+        Run in = line_of(from, from_pitch, line);
+        Run out = line_of(to, to_pitch, line);
+        if (gathers)
+            copy_tile(source, count * source.stride, in, from_pitch, height, count);
+        copy_run(scatters ? target : out, gathers ? source : in, height * count);
+        if (scatters)
+            copy_tile(out, to_pitch, target, count * target.stride, height, count);
+    }
+}
+
 void copy_tile(Run to, int64_t to_pitch, Run from, int64_t from_pitch, int64_t lines,
                int64_t count) {
+    enum { SHORT_LINE = 96 };
+    const MoveLoops *loops = LOOPS(move_loops);
     int64_t size = from.format.size;
     bool same = same_format(to.format, from.format);
-    bool crossed = from_pitch == size && from.stride != size && lines > 1 && count > 1;
-    if (crossed && same && to.stride == size)
-        LOOPS(move_loops)->transpose(to.data, to_pitch, from.data, from.stride, lines, count, size);
+    bool crossed = from_pitch == size && from.stride != size && count > 1;
+    if (lines == 1 || count == 0 ||
+        (to_pitch == count * to.stride && from_pitch == count * from.stride))
+        copy_run(to, from, lines * count);
+    else if (crossed && same && to.stride == size)
+        loops->transpose(to.data, to_pitch, from.data, from.stride, lines, count, size);
+    else if (same && to.stride == size && from.stride == size)
+        loops->copy(to.data, to_pitch, from.data, from_pitch, lines, count * size);
+    else if (!same && count > 1 && count < SHORT_LINE)
+        convert_short_lines(to, to_pitch, from, from_pitch, lines, count);
     else if (crossed && !same)
         transpose_and_convert(to, to_pitch, from, lines, count);
-    else if (count < 8 && lines > count)
+    else if (count < 16 && lines > count)
         for (int64_t i = 0; i < count; i++)
             copy_run(run_at(to.data + i * to.stride, to_pitch, to.format),
                      run_at(from.data + i * from.stride, from_pitch, from.format), lines);

@@ -148,6 +148,12 @@ static bool has_narrow_rows(const Scatter *job) {
     return finer <= 3;
 }
 
+static bool has_packed_rows(const Scatter *job) {
+    const Placement *p = &job->placed;
+    return p->entry_axes == 1 && view_is_contiguous(job->target) && !p->values.format.swapped &&
+           p->values.strides[p->values.shape.ndim - 1] == job->target->format.size;
+}
+
 static Status find_crowding(Scatter *job, bool *crowded) {
     const Placement *p = &job->placed;
     View indices = p->indices;
@@ -166,6 +172,12 @@ static Status on_cpu(Scatter *job) {
     int64_t count = job->count;
     // Bins cost in proportion to their number, and more once they leave the cache.
     bool dense = count >= (size <= MIB ? 2 : 16) * size;
+    // Grouped, each row of a large target is read and written once.
+    int64_t row_bytes = view_bytes(job->target) / size;
+    if ((job->op == OP_SUM || is_extreme(job->op)) && is_float(dtype) && !job->along &&
+        count >= 2 * size && row_bytes >= KIB && row_bytes * size >= 4 * MIB &&
+        has_packed_rows(job))
+        return by_grouping(job);
     if (!rounds(job->op, dtype) || dtype == FLOAT64) {
         // Exact in place, so bins are only for sharing a few long lines among the cores.
         bool shares = (job->op == OP_SUM || is_extreme(job->op)) && count >= 16 * KIB && dense &&

@@ -1,7 +1,7 @@
 #include "python/small.h"
 
 #include "core/fold.h"
-#include "cpu/loops/gather.h"
+
 #include "cpu/loops/update.h"
 #include "cpu/loops/vector.h"
 #include "python/scatter.h"

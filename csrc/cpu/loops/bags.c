@@ -1,5 +1,6 @@
 #include "cpu/loops/bags.h"
 
+#include "cpu/loops/halves.h"
 #include "cpu/loops/key_chunks.h"
 #include "cpu/loops/positions.h"
 
@@ -11,30 +12,33 @@ typedef struct {
     Fold f;
     DType source;
     int chunks;
-    bool loose; // its elements are strided or byte-swapped
-    int64_t lanes;
+    bool loose;      // its elements are strided or byte-swapped
+    int64_t lanes;   // in use in each chunk
+    int64_t columns; // the last chunks may overlap those before them
 } Strip;
 
-INLINE Chunk widen_halves(DType source, Chunk halves) {
-#ifdef __AVX512F__
-    __m256i low = _mm512_castsi512_si256((__m512i)halves);
-    return source == FLOAT16 ? (Chunk)_mm512_cvtph_ps(low)
-                             : (Chunk)((Chunk32)_mm512_cvtepu16_epi32(low) << 16);
-#elif defined(__AVX2__)
-    __m128i low = _mm256_castsi256_si128((__m256i)halves);
-    return source == FLOAT16 ? (Chunk)_mm256_cvtph_ps(low)
-                             : (Chunk)((Chunk32)_mm256_cvtepu16_epi32(low) << 16);
-#else
-    FloatChunk floats;
-    for (int k = 0; k < VECTOR_BYTES / 4; k++)
-        floats[k] = to_float(source, (uint16_t)((Chunk16)halves)[k]);
-    return (Chunk)floats;
-#endif
+INLINE int64_t first_column(Strip s, int64_t chunk) {
+    return chunk == 0 || chunk < s.chunks - 2 ? chunk * s.lanes
+                                              : least(chunk * s.lanes, s.columns - s.lanes);
 }
 
-// Lanes past the strip's last repeat it.
+// Lanes past the strip's last hold anything.
 INLINE Chunk load_strided(Strip s, const char *row, int64_t stride) {
     const int size = dtype_size(s.source);
+#ifdef __AVX512F__
+    if (stride == INT64_C(2) * size) {
+        int64_t bytes = (2 * s.lanes - 1) * size;
+        __m512i low = (__m512i)load_chunk(size, row, bytes);
+        __m512i high = size == 2 ? low
+                                 : (__m512i)load_chunk(size, row + least(bytes, VECTOR_BYTES),
+                                                       greatest(bytes - VECTOR_BYTES, 0));
+        __m512i words = _mm512_set_epi32(30, 28, 26, 24, 22, 20, 18, 16, 14, 12, 10, 8, 6, 4, 2, 0);
+        __m512i doubles = _mm512_set_epi64(14, 12, 10, 8, 6, 4, 2, 0);
+        return (Chunk)(size == 2   ? _mm512_castsi256_si512(_mm512_cvtepi32_epi16(low))
+                       : size == 4 ? _mm512_permutex2var_epi32(low, words, high)
+                                   : _mm512_permutex2var_epi64(low, doubles, high));
+    }
+#endif
     Chunk16 halves = {0};
     Chunk32 words = {0};
     Chunk64 doubles = {0};
@@ -62,13 +66,13 @@ INLINE Chunk swap_lanes(int size, Chunk lanes) {
 
 INLINE Chunk load_lanes(Strip s, const Bags *b, const char *row, int64_t chunk) {
     const int size = dtype_size(s.source);
-    const int64_t full = (int64_t)VECTOR_BYTES / dtype_size(s.f.dtype) * size;
+
     Chunk lanes = s.loose && b->stride != size
                       ? load_strided(s, row, b->stride)
-                      : load_chunk(size, row + chunk * full, s.lanes * size);
+                      : load_chunk(size, row + first_column(s, chunk) * size, s.lanes * size);
     if (s.loose && b->format.swapped)
         lanes = swap_lanes(size, lanes);
-    return size == 2 ? widen_halves(s.source, lanes) : lanes;
+    return size == 2 ? floats_of(s.source, lanes) : lanes;
 }
 
 INLINE Chunk add_lanes(Fold f, Chunk total, Chunk terms, Chunk weight) {
@@ -84,6 +88,7 @@ INLINE Chunk add_lanes(Fold f, Chunk total, Chunk terms, Chunk weight) {
 INLINE void fold_run(Strip s, const Bags *b, Chunk *totals, int64_t begin, int64_t end) {
     const int size = dtype_size(s.f.dtype);
     const int64_t bytes = (int64_t)s.chunks * VECTOR_BYTES / size * dtype_size(s.source);
+    const int64_t last_byte = s.columns * (s.loose ? b->stride : dtype_size(s.source)) - 1;
     const int64_t ahead = least(SPARE_POSITIONS, 4 * KIB / bytes);
     UNROLLED
     for (int k = 0; k < s.chunks; k++)
@@ -93,8 +98,8 @@ INLINE void fold_run(Strip s, const Bags *b, Chunk *totals, int64_t begin, int64
             int64_t next = b->rows[i + ahead] * b->pitch;
             UNROLLED
             for (int64_t at = 0; at < bytes; at += CACHE_LINE)
-                prefetch(b->in, next + at);
-            prefetch(b->in, next + bytes - 1);
+                prefetch(b->in, next + least(at, last_byte));
+            prefetch(b->in, next + last_byte);
         }
         const char *row = b->in + b->rows[i] * b->pitch;
         Chunk weight = chunk_of(size, s.f.weighted ? load_bits(size, b->weights, i) : 0);
@@ -116,6 +121,14 @@ INLINE Chunk finish_lanes(Fold f, Chunk total, bool divides, int64_t count) {
     return canonical_lanes(f.dtype, total);
 }
 
+INLINE void store_results(Strip s, const Bags *b, char *out, int64_t chunk, Chunk results) {
+    const int size = dtype_size(s.f.dtype);
+    if (dtype_size(s.source) == 2 && b->narrows)
+        store_chunk(2, out + first_column(s, chunk) * 2, s.lanes * 2, halves_of(s.source, results));
+    else
+        store_chunk(size, out + first_column(s, chunk) * size, s.lanes * size, results);
+}
+
 // Runs of float32 terms meet in float64.
 INLINE void sum_long_bag(Strip s, const Bags *b, char *out, int64_t begin, int64_t end) {
     Chunk totals[MOST_CHUNKS];
@@ -131,12 +144,12 @@ INLINE void sum_long_bag(Strip s, const Bags *b, char *out, int64_t begin, int64
     for (int64_t k = 0; k < s.chunks; k++)
         if (b->finishes) {
             WideChunk total = b->averages ? wide[k] / (double)(end - begin) : wide[k];
-            store_chunk(
-                4, out + k * VECTOR_BYTES, s.lanes * 4,
+            store_results(
+                s, b, out, k,
                 finish_lanes(s.f, (Chunk) __builtin_convertvector(total, FloatChunk), false, 0));
         } else {
             for (int64_t at = 0; at < s.lanes * 8; at += VECTOR_BYTES)
-                store_chunk(8, out + 2 * k * VECTOR_BYTES + at, s.lanes * 8 - at,
+                store_chunk(8, out + first_column(s, k) * 8 + at, s.lanes * 8 - at,
                             load_chunk(8, (const char *)&wide[k] + at, VECTOR_BYTES));
         }
 }
@@ -155,34 +168,37 @@ INLINE void fold_strip(Strip s, Bags b) {
         fold_run(s, &b, totals, begin, end);
         UNROLLED
         for (int64_t k = 0; k < s.chunks; k++)
-            store_chunk(size, b.out + k * VECTOR_BYTES, s.lanes * size,
-                        b.finishes ? finish_lanes(s.f, totals[k], b.averages, end - begin)
-                                   : totals[k]);
+            store_results(s, &b, b.out, k,
+                          b.finishes ? finish_lanes(s.f, totals[k], b.averages, end - begin)
+                                     : totals[k]);
     }
 }
 
 INLINE void fold_strips(FoldKind kind, bool weighted, DType source, uint64_t flip, Bags b) {
     Fold f = {kind, working_dtype(source), false, weighted, false, flip};
     const int64_t lanes = VECTOR_BYTES / dtype_size(f.dtype);
-    const int64_t out_size = kind == FOLD_SUM && !b.finishes ? 8 : dtype_size(f.dtype);
+    const int64_t out_size =
+        kind == FOLD_SUM && !b.finishes ? 8 : dtype_size(b.narrows ? source : f.dtype);
     bool loose = b.format.swapped || b.stride != b.format.size;
     for (int64_t left = b.columns; left > 0;) {
-        int64_t chunks = loose ? 1 : floor_power_of_two(least(left / lanes, MOST_CHUNKS));
+        int64_t columns = least(left, loose ? lanes : MOST_CHUNKS * lanes);
         if (loose)
-            fold_strip((Strip){f, source, 1, true, least(left, lanes)}, b);
-        else if (left < lanes)
-            fold_strip((Strip){f, source, 1, false, left % lanes}, b);
-        else if (chunks == 1)
-            fold_strip((Strip){f, source, 1, false, lanes}, b);
-        else if (chunks == 2)
-            fold_strip((Strip){f, source, 2, false, lanes}, b);
-        else if (chunks == 4)
-            fold_strip((Strip){f, source, 4, false, lanes}, b);
+            fold_strip((Strip){f, source, 1, true, columns, columns}, b);
+        else if (columns < lanes)
+            fold_strip((Strip){f, source, 1, false, columns % lanes, columns}, b);
+        else if (columns == lanes)
+            fold_strip((Strip){f, source, 1, false, lanes, lanes}, b);
+        else if (columns <= 2 * lanes)
+            fold_strip((Strip){f, source, 2, false, lanes, columns}, b);
+        else if (columns <= 4 * lanes)
+            fold_strip((Strip){f, source, 4, false, lanes, columns}, b);
+        else if (columns <= 6 * lanes)
+            fold_strip((Strip){f, source, 6, false, lanes, columns}, b);
         else
-            fold_strip((Strip){f, source, MOST_CHUNKS, false, lanes}, b);
-        left -= chunks * lanes;
-        b.in += left > 0 ? chunks * lanes * b.stride : 0;
-        b.out += left > 0 ? chunks * lanes * out_size : 0;
+            fold_strip((Strip){f, source, MOST_CHUNKS, false, lanes, columns}, b);
+        left -= columns;
+        b.in += left > 0 ? columns * b.stride : 0;
+        b.out += left > 0 ? columns * out_size : 0;
     }
 }
 

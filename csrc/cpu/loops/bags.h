@@ -18,6 +18,7 @@ typedef struct {
     char *out;
     int64_t out_pitch;
     bool finishes, averages;
+    bool narrows; // the results have the rows' own dtype instead
 } Bags;
 
 INLINE bool suits_bags(Fold f) {

@@ -37,14 +37,16 @@ INLINE int64_t widen_halves(DType to, void *out, const void *in, int64_t count) 
     return i;
 }
 
-INLINE int64_t narrow_to_halves(void *out, const void *in, int64_t count) {
+INLINE int64_t narrow_to_halves(DType from, void *out, const void *in, int64_t count) {
     int64_t i = 0;
 #ifdef __F16C__
     for (; i + FLOAT_LANES <= count; i += FLOAT_LANES) {
         FloatChunk floats = {0};
 #pragma omp simd
         for (int k = 0; k < FLOAT_LANES; k++)
-            floats[k] = narrow_without_rounding(as_double(load_bits(8, in, i + k)));
+            floats[k] = from == FLOAT32
+                            ? as_float(canonical_float(((const StoredFloat *)in)[i + k]))
+                            : narrow_without_rounding(((const StoredDouble *)in)[i + k]);
         store_halves(out, i, floats);
     }
 #endif
@@ -64,9 +66,11 @@ INLINE void widen_all(DType to, DType from, void *restrict out, const void *rest
 
 INLINE void narrow_all(DType to, DType from, void *restrict out, const void *restrict in,
                        int64_t count) {
-    int64_t done = to == FLOAT16 && from == FLOAT64 ? narrow_to_halves(out, in, count) : 0;
+    int64_t done = to == FLOAT16 && is_float(from) ? narrow_to_halves(from, out, in, count) : 0;
     for (int64_t i = done; i < count; i++)
-        store_bits(dtype_size(to), out, i, cast_bits(to, from, load_bits(8, in, i)));
+        store_bits(dtype_size(to), out, i,
+                   from == FLOAT32 ? from_float(to, ((const StoredFloat *)in)[i])
+                                   : cast_bits(to, from, load_bits(8, in, i)));
 }
 
 INLINE void widen_from(DType from, void *out, DType to, const void *in, int64_t count) {
@@ -116,7 +120,10 @@ INLINE void narrow_from(DType from, void *out, DType to, const void *in, int64_t
 }
 
 static void narrow(void *out, DType to, const void *in, DType from, int64_t count) {
-    if (from == FLOAT64)
+    if (from == FLOAT32)
+        to == FLOAT16 ? narrow_all(FLOAT16, FLOAT32, out, in, count)
+                      : narrow_all(BFLOAT16, FLOAT32, out, in, count);
+    else if (from == FLOAT64)
         narrow_from(FLOAT64, out, to, in, count);
     else if (from == INT64 || !is_float(to))
         narrow_from(INT64, out, to, in, count);

@@ -12,7 +12,7 @@ INLINE bool widens_to(DType to, DType from) {
 typedef struct {
     // For the pairs that widens_to accepts.
     void (*widen)(void *out, DType to, const void *in, DType from, int64_t count);
-    // `from` is a 64-bit type.
+    // `from` is a 64-bit type, or float32 for a 16-bit float.
     void (*narrow)(void *out, DType to, const void *in, DType from, int64_t count);
 } ConvertLoops;
 

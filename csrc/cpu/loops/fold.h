@@ -14,6 +14,7 @@ typedef struct {
     const int64_t *places;
     const uint64_t *weights;
     int64_t ahead; // rows to prefetch ahead
+    bool crowded;  // most partials get many entries, so an extreme seldom changes
 } Entries;
 
 // Line j starts at in + j * pitch, or covers elements [bounds[j], bounds[j + 1]) of `in`, if the

@@ -91,16 +91,42 @@ INLINE Partial add_items(Fold f, Partial p, const Entries *e, int64_t i, int n) 
     return fold_add(f, p, &step, n);
 }
 
-INLINE bool add_item(Fold f, Partials all, const Entries *e, int64_t i, uint64_t limit) {
+INLINE bool key_loses(Fold f, uint64_t key, uint64_t best) {
+    return f.dtype == FLOAT32   ? to_float(f.dtype, key) <= to_float(f.dtype, best)
+           : f.dtype == FLOAT64 ? as_double(key) <= as_double(best)
+                                : !key_beats(f, key, best);
+}
+
+// As greater_key, with a branch for NaN alone.
+INLINE void raise_key(Fold f, char *best, uint64_t key) {
+    if (__builtin_expect(to_double(f.dtype, key) != to_double(f.dtype, key), 0)) {
+        STAY_SCALAR;
+        store_bits(dtype_size(f.dtype), best, 0, key);
+    } else {
+        store_extreme(true, f.dtype, best, key, load_bits(dtype_size(f.dtype), best, 0));
+    }
+}
+
+INLINE bool add_item(Fold f, Partials all, const Entries *e, int64_t i, uint64_t limit,
+                     bool crowded) {
     int64_t slot = (int64_t)load_once(8, (const char *)e->slots, i);
     if (__builtin_expect((uint64_t)slot >= limit, 0))
         return false;
-    store_partial(f, all, slot, add_items(f, load_partial(f, all, slot), e, i, 1));
+    if (crowded && __builtin_expect(key_loses(f, load_bits(dtype_size(f.dtype), e->in, i) ^ f.flip,
+                                              load_partial(f, all, slot).value),
+                                    1))
+        return true;
+    if (f.kind == FOLD_EXTREME && is_float(f.dtype) && !f.skipna)
+        raise_key(f, all.data + (all.first + slot) * dtype_size(f.dtype),
+                  load_bits(dtype_size(f.dtype), e->in, i) ^ f.flip);
+    else
+        store_partial(f, all, slot, add_items(f, load_partial(f, all, slot), e, i, 1));
     return true;
 }
 
 // A run of one slot stays in registers: through memory, each update would wait for the last.
-INLINE int64_t fold_items(Fold f, Partials all, const Entries *entries, uint64_t limit) {
+INLINE int64_t fold_items(Fold f, Partials all, const Entries *entries, uint64_t limit,
+                          bool crowded) {
     enum { RUN = 4 * FOLD_STEP, AHEAD = 512 };
     const int64_t size = dtype_size(f.dtype);
     Entries e = *entries;
@@ -126,12 +152,17 @@ INLINE int64_t fold_items(Fold f, Partials all, const Entries *entries, uint64_t
         }
 #pragma GCC unroll 4
         for (int k = 0; k < RUN; k++)
-            if (!add_item(f, all, &e, first + k, limit))
+            if (!add_item(f, all, &e, first + k, limit, crowded))
                 return first + k;
     }
-    while (first < e.count && add_item(f, all, &e, first, limit))
+    while (first < e.count && add_item(f, all, &e, first, limit, false))
         first++;
     return first;
+}
+
+INLINE int64_t fold_any_items(Fold f, Partials all, const Entries *entries, uint64_t limit) {
+    return f.kind == FOLD_EXTREME && entries->crowded ? fold_items(f, all, entries, limit, true)
+                                                      : fold_items(f, all, entries, limit, false);
 }
 
 INLINE void add_lanes(Fold f, Partials lanes, const char *line, int n, int64_t width) {
@@ -302,7 +333,7 @@ INLINE void fold_few(Fold f, const FoldPlan *plan, const char *in, const Axis *a
     }                                                                                              \
     static int64_t name##_items(Partials all, const Entries *entries, uint64_t flip,               \
                                 uint64_t limit) {                                                  \
-        return fold_items(constant_fold(__VA_ARGS__, flip), all, entries, limit);                  \
+        return fold_any_items(constant_fold(__VA_ARGS__, flip), all, entries, limit);              \
     }                                                                                              \
     static void name##_lines(Partials all, const Lines *lines, uint64_t flip) {                    \
         fold_lines(constant_fold(__VA_ARGS__, flip), all, lines);                                  \

@@ -1,7 +1,7 @@
 // Indexed copies, keyed by the width of an item.
 #pragma once
 
-#include "core/dtype.h"
+#include "core/index.h"
 #include "core/loop.h"
 #include "cpu/isa.h"
 
@@ -22,12 +22,6 @@ typedef struct {
     bool strip;          // lines are short parts of longer ones
     int64_t table_bytes; // if not 0, each line fetches this much of the next one's source
 } GatherTuning;
-
-// The `last` of a tile. A negative index, read as unsigned, is above its type's largest.
-INLINE uint64_t last_index(DType dtype, int64_t size) {
-    uint64_t largest = UINT64_MAX >> (64 - 8 * dtype_size(dtype) + is_signed(dtype));
-    return (uint64_t)size - 1 < largest ? (uint64_t)size - 1 : largest;
-}
 
 // Along a line, the output and the indices are contiguous numbers.
 INLINE bool is_lined_up(const GatherTile *tile) {

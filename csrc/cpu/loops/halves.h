@@ -3,18 +3,36 @@
 
 #include "cpu/loops/chunk.h"
 
-#ifdef __F16C__
 enum { FLOAT_LANES = VECTOR_BYTES / 4 };
 
+// The low half of a chunk of 16-bit floats, as float32.
+INLINE Chunk floats_of(DType source, Chunk halves) {
+#ifdef __AVX512F__
+    __m256i low = _mm512_castsi512_si256((__m512i)halves);
+    return source == FLOAT16 ? (Chunk)_mm512_cvtph_ps(low)
+                             : (Chunk)((Chunk32)_mm512_cvtepu16_epi32(low) << 16);
+#elif defined(__AVX2__)
+    __m128i low = _mm256_castsi256_si128((__m256i)halves);
+    return source == FLOAT16 ? (Chunk)_mm256_cvtph_ps(low)
+                             : (Chunk)((Chunk32)_mm256_cvtepu16_epi32(low) << 16);
+#else
+    FloatChunk floats;
+    for (int k = 0; k < VECTOR_BYTES / 4; k++)
+        floats[k] = to_float(source, (uint16_t)((Chunk16)halves)[k]);
+    return (Chunk)floats;
+#endif
+}
+
+#ifdef __F16C__
 INLINE FloatChunk load_halves(const void *halves, int64_t i) {
     const void *first = (const char *)halves + 2 * i;
 #ifdef __AVX512F__
-    FloatChunk floats = _mm512_cvtph_ps(_mm256_loadu_si256(first));
+    Chunk floats = floats_of(FLOAT16, (Chunk)_mm512_castsi256_si512(_mm256_loadu_si256(first)));
 #else
-    FloatChunk floats = _mm256_cvtph_ps(_mm_loadu_si128(first));
+    Chunk floats = floats_of(FLOAT16, (Chunk)_mm256_castsi128_si256(_mm_loadu_si128(first)));
 #endif
     __asm__("" : "+v"(floats)); // or clang compares the halves themselves, one at a time
-    return floats;
+    return (FloatChunk)floats;
 }
 
 #ifdef __AVX512F__
@@ -28,3 +46,23 @@ INLINE void store_halves(void *halves, int64_t i, FloatChunk floats) {
     memcpy((char *)halves + 2 * i, &narrow, sizeof narrow);
 }
 #endif
+
+// The other way, into the low half of a chunk. Any NaNs are canonical already.
+INLINE Chunk halves_of(DType dtype, Chunk floats) {
+#ifdef __AVX512F__
+    return (Chunk)_mm512_castsi256_si512(
+        dtype == FLOAT16
+            ? to_halves((FloatChunk)floats)
+            : _mm512_cvtepi32_epi16(
+                  (__m512i)(((Chunk32)floats + 0x7fff + ((Chunk32)floats >> 16 & 1)) >> 16)));
+#else
+#ifdef __F16C__
+    if (dtype == FLOAT16)
+        return (Chunk)_mm256_castsi128_si256(to_halves((FloatChunk)floats));
+#endif
+    Chunk16 halves = {0};
+    for (int k = 0; k < FLOAT_LANES; k++)
+        halves[k] = (int16_t)from_float(dtype, ((FloatChunk)floats)[k]);
+    return (Chunk)halves;
+#endif
+}

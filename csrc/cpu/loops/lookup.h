@@ -4,6 +4,7 @@
 
 #include "cpu/loops/chunk.h"
 #include "cpu/loops/gather.h"
+#include "cpu/loops/positions.h"
 
 #ifdef __AVX512F__
 enum { TABLE_CHUNKS = 4, LOOKUPS_AT_ONCE = 1024 };
@@ -23,30 +24,6 @@ INLINE bool suits_lookup(const GatherTile *tile) {
                                                   : 3 + bytes / VECTOR_BYTES;
     return bytes <= TABLE_CHUNKS * VECTOR_BYTES && items >= fewest &&
            items * tile->lines.size >= 48;
-}
-
-INLINE bool narrow_all(int64_t index_size, int64_t lane, char *restrict lanes,
-                       const char *restrict indices, int64_t count, uint64_t last) {
-    uint64_t highest = 0;
-    uint32_t highest_short = 0;
-    for (int64_t i = 0; i < count; i++) {
-        uint64_t index = load_bits(index_size, indices, i);
-        if (index_size == 8)
-            highest = index > highest ? index : highest;
-        else
-            highest_short = (uint32_t)index > highest_short ? (uint32_t)index : highest_short;
-        store_bits(lane, lanes, i, index);
-    }
-    return highest <= last && highest_short <= last;
-}
-
-// An index that another thread changes meanwhile still picks some lane of the table.
-static bool narrow_indices(int64_t lane, char *lanes, const char *indices, int64_t count,
-                           const GatherTile *tile) {
-    int64_t size = tile->index_size;
-    return lane == 2   ? WITH_SIZE(size, narrow_all, 2, lanes, indices, count, tile->last)
-           : lane == 4 ? WITH_SIZE(size, narrow_all, 4, lanes, indices, count, tile->last)
-                       : WITH_SIZE(size, narrow_all, 8, lanes, indices, count, tile->last);
 }
 
 INLINE __m512i pick_from_pair(int64_t lane, const __m512i *pair, __m512i picks) {
@@ -107,9 +84,11 @@ INLINE int64_t look_up_tile(int64_t width, int chunks, const GatherTile *given, 
         for (int64_t first = 0, count = 0; first < tile.items.size; first += count) {
             int64_t skew = stream ? ((intptr_t)tile.out + first * width) % CACHE_LINE : 0;
             count = least(LOOKUPS_AT_ONCE - skew / width, tile.items.size - first);
-            if (!narrow_indices(lane_size(width), lanes,
-                                tile.indices + top * pitch[AUX] + first * tile.index_size, count,
-                                given))
+            // An index that another thread changes meanwhile still picks some lane of the table.
+            if (!THIS_ISA(position_loops)
+                     .resize(lanes, lane_size(width),
+                             tile.indices + top * pitch[AUX] + first * tile.index_size,
+                             tile.index_size, count, tile.last))
                 return top * tile.items.size + (tile.lines.size == 1 ? first : 0);
             for (int64_t line = top; line < least(top + together, tile.lines.size); line++) {
                 const char *in = tile.in + line * pitch[IN];

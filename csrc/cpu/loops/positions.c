@@ -48,15 +48,44 @@ static int64_t resolve(int64_t *indices, int64_t count, IndexRule rule) {
     return count;
 }
 
-static bool within(const char *indices, int64_t count, IndexRule rule) {
-    if (dtype_size(rule.dtype) == 8)
-        return all_within((const Stored64 *)indices, count, 0, rule.size - 1);
+INLINE bool none_above(int64_t size, const char *indices, int64_t count, uint64_t last) {
+    if (size == 8)
+        return all_within((const Stored64 *)indices, count, 0, (int64_t)last);
     uint32_t highest = 0;
     for (int64_t i = 0; i < count; i++) {
-        uint32_t index = ((const Stored32 *)indices)[i];
+        uint32_t index = (uint32_t)load_bits(size, indices, i);
         highest = index > highest ? index : highest;
     }
-    return highest < least(rule.size, INT32_MAX);
+    return highest <= last;
+}
+
+static bool within(const char *indices, int64_t size, int64_t count, uint64_t last) {
+    return WITH_SIZE(size, none_above, indices, count, last);
+}
+
+INLINE bool resize_all(int64_t index_size, int64_t size, char *restrict out,
+                       const char *restrict indices, int64_t count, uint64_t last) {
+    uint64_t highest = 0;
+    uint32_t highest_short = 0;
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t index = load_bits(index_size, indices, i);
+        if (index_size == 8)
+            highest = index > highest ? index : highest;
+        else
+            highest_short = (uint32_t)index > highest_short ? (uint32_t)index : highest_short;
+        store_bits(size, out, i, index);
+    }
+    return highest <= last && highest_short <= last;
+}
+
+INLINE bool resize_to(int64_t size, char *out, const char *indices, int64_t index_size,
+                      int64_t count, uint64_t last) {
+    return WITH_SIZE(index_size, resize_all, size, out, indices, count, last);
+}
+
+static bool resize(char *out, int64_t size, const char *indices, int64_t index_size, int64_t count,
+                   uint64_t last) {
+    return WITH_SIZE(size, resize_to, out, indices, index_size, count, last);
 }
 
 static void series(int64_t *numbers, int64_t count, int64_t first, int64_t step) {
@@ -108,5 +137,5 @@ static int64_t keep_between(int64_t *positions, int64_t *from, int64_t *to, int6
     return kept;
 }
 
-const PositionLoops THIS_ISA(position_loops) = {fetch, within, resolve,     series,
-                                                scale, deal,   keep_between};
+const PositionLoops THIS_ISA(position_loops) = {fetch,  within, resize, resolve,
+                                                series, scale,  deal,   keep_between};

@@ -10,8 +10,11 @@ enum { SPARE_POSITIONS = 32 };
 typedef struct {
     // Copies 64-bit indices, and starts fetching those that follow.
     void (*fetch)(int64_t *positions, const char *indices, int64_t count);
-    // True if packed indices of 4 or 8 bytes all lie in [0, size).
-    bool (*within)(const char *indices, int64_t count, IndexRule rule);
+    // True if no packed index, read as unsigned, is above `last`.
+    bool (*within)(const char *indices, int64_t index_size, int64_t count, uint64_t last);
+    // Likewise, and copies them to unsigned numbers of another size. It may read an index twice.
+    bool (*resize)(char *out, int64_t size, const char *indices, int64_t index_size, int64_t count,
+                   uint64_t last);
     // Turns indices into positions. Returns `count`, or the place of the first index that the mode
     // raises on, which is left as it was.
     int64_t (*resolve)(int64_t *indices, int64_t count, IndexRule rule);

@@ -1,6 +1,7 @@
 #include "cpu/loops/update.h"
 
 #include "core/finish.h"
+#include "cpu/loops/convert.h"
 #include "cpu/loops/positions.h"
 #include "cpu/loops/vector.h"
 
@@ -18,8 +19,49 @@ INLINE void prefetch_update(Updates u, int64_t i, int64_t bytes) {
     }
 }
 
-INLINE bool is_below(DType dtype, uint64_t a, uint64_t b) {
+// Two negative 16-bit floats are in the opposite order to their bits. Equal ones may go either way.
+INLINE bool half_is_below(uint64_t a, uint64_t b) {
+    int32_t x = (int16_t)a;
+    int32_t y = (int16_t)b;
+    return ((x - y) ^ (x & y)) < 0;
+}
+
+INLINE bool has_half_nan(DType dtype, uint64_t a, uint64_t b) {
+    uint32_t excess = INT16_MAX - from_float(dtype, INFINITY);
+    return ((((uint32_t)a & INT16_MAX) + excess) | (((uint32_t)b & INT16_MAX) + excess)) >
+           INT16_MAX;
+}
+
+// True if `value` certainly leaves an extreme as it is.
+INLINE bool loses(Operator op, DType dtype, uint64_t old, uint64_t value) {
+    if (dtype_size(dtype) == 2)
+        return half_is_below(old, value) != (op == OP_MAX) && !has_half_nan(dtype, old, value);
+    uint64_t a = op == OP_MAX ? value : old;
+    uint64_t b = op == OP_MAX ? old : value;
     return dtype == FLOAT64 ? as_double(a) < as_double(b) : to_float(dtype, a) < to_float(dtype, b);
+}
+
+// What `combine` gives, with branches for what is rare, which suits single elements.
+INLINE void update_one(Operator op, DType dtype, char *out, uint64_t value) {
+    const int size = dtype_size(dtype);
+    uint64_t old = load_bits(size, out, 0);
+    if (is_extreme(op) && dtype >= FLOAT32) {
+        store_extreme(op == OP_MAX, dtype, out, old, value);
+        bool plain = dtype == FLOAT32
+                         ? fabsf(to_float(dtype, old)) + fabsf(to_float(dtype, value)) > 0
+                         : fabs(as_double(old)) + fabs(as_double(value)) > 0;
+        if (__builtin_expect(plain, 1))
+            return;
+    } else if (is_extreme(op) && is_float(dtype)) {
+        uint32_t chosen =
+            (half_is_below(old, value) == (op == OP_MAX)) ? (uint32_t)value : (uint32_t)old;
+        store_bits(2, out, 0, chosen);
+        if (__builtin_expect(!has_half_nan(dtype, old, value), 1))
+            return;
+    }
+    if (is_extreme(op) && is_float(dtype))
+        STAY_SCALAR;
+    store_bits(size, out, 0, combine(op, dtype, old, value));
 }
 
 // With `crowded`, an update that changes nothing does not wait for the last to the same element.
@@ -32,11 +74,9 @@ INLINE int64_t combine_run(Operator op, DType dtype, UpdateRun r, bool crowded) 
         if (__builtin_expect(index >= (uint64_t)r.size, 0))
             return i;
         char *out = r.out + (int64_t)index * r.pitch;
-        uint64_t old = load_bits(size, out, 0);
         uint64_t value = load_bits(size, r.in, 0);
-        if (crowded && (op == OP_MAX ? is_below(dtype, value, old) : is_below(dtype, old, value)))
-            continue;
-        store_bits(size, out, 0, combine(op, dtype, old, value));
+        if (!crowded || !loses(op, dtype, load_bits(size, out, 0), value))
+            update_one(op, dtype, out, value);
     }
     return r.count;
 }
@@ -49,25 +89,57 @@ INLINE void set_all(int64_t word, int64_t width, Updates u) {
     }
 }
 
-INLINE void combine_rows(Operator op, Format format, Updates u, int64_t columns) {
-    for (int64_t i = 0; i < u.count; i++) {
-        prefetch_update(u, i, columns * format.size);
-        char *out = u.out + u.to[i];
-        const char *in = u.in + u.from[i];
-        INDEPENDENT
-        for (int64_t c = 0; c < columns; c++) {
+// For any format.
+static void combine_slowly(Operator op, Format format, const Updates *u) {
+    for (int64_t i = 0; i < u->count; i++)
+        for (int64_t c = 0; c < u->columns; c++) {
+            char *out = u->out + u->to[i];
             uint64_t old = in_order(format, load_bits(format.size, out, c));
-            uint64_t bits = combine(op, format.dtype, old, load_bits(format.size, in, c));
-            store_bits(format.size, out, c, in_order(format, bits));
+            uint64_t value = load_bits(format.size, u->in + u->from[i], c);
+            store_bits(format.size, out, c,
+                       in_order(format, combine(op, format.dtype, old, value)));
         }
+}
+
+INLINE void combine_piece(Operator op, DType dtype, int bytes, char *out, const char *in) {
+    const int size = dtype_size(dtype);
+#pragma omp simd
+    for (int c = 0; c < bytes / size; c++)
+        store_bits(size, out, c,
+                   combine(op, dtype, load_bits(size, out, c), load_bits(size, in, c)));
+}
+
+// The end of a row goes in whole smaller vectors. A masked store could not be forwarded to the
+// load of the next update to that row.
+INLINE void combine_row(Operator op, DType dtype, char *out, const char *in, int64_t bytes) {
+    const int size = dtype_size(dtype);
+    int64_t at = 0;
+    for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
+        combine_piece(op, dtype, VECTOR_BYTES, out + at, in + at);
+    if (VECTOR_BYTES > 32 && bytes & 32) {
+        combine_piece(op, dtype, 32, out + at, in + at);
+        at += 32;
+    }
+    if (VECTOR_BYTES > 16 && bytes & 16) {
+        combine_piece(op, dtype, 16, out + at, in + at);
+        at += 16;
+    }
+    for (; at < bytes; at += size) {
+        STAY_SCALAR;
+        update_one(op, dtype, out + at, load_bits(size, in + at, 0));
     }
 }
 
 INLINE void combine_all(Operator op, DType dtype, Updates u) {
-    if (u.columns == 1)
-        combine_rows(op, native(dtype), u, 1);
-    else
-        combine_rows(op, native(dtype), u, u.columns);
+    const int size = dtype_size(dtype);
+    for (int64_t i = 0; u.columns == 1 && i < u.count; i++) {
+        prefetch_update(u, i, size);
+        update_one(op, dtype, u.out + u.to[i], load_bits(size, u.in + u.from[i], 0));
+    }
+    for (int64_t i = 0; u.columns > 1 && i < u.count; i++) {
+        prefetch_update(u, i, u.columns * size);
+        combine_row(op, dtype, u.out + u.to[i], u.in + u.from[i], u.columns * size);
+    }
 }
 
 #define FOR_EACH_SIZE(X, op) X(op, UINT8) X(op, UINT16) X(op, UINT32) X(op, UINT64)
@@ -126,7 +198,7 @@ static void apply(Operator op, Format format, const Updates *updates) {
     else if (loops[op][dtype])
         loops[op][dtype](updates);
     else
-        combine_rows(op, format, *updates, updates->columns);
+        combine_slowly(op, format, updates);
 }
 
 INLINE void merge_all(Operator op, char *out, DType dtype, const char *results, DType wide,
@@ -140,7 +212,43 @@ INLINE void merge_all(Operator op, char *out, DType dtype, const char *results, 
 }
 
 static void merge(Operator op, char *out, DType dtype, const char *results, DType wide,
+                  int64_t count);
+
+INLINE void keep_touched(int size, char *restrict out, const char *restrict rounded,
+                         const char *restrict results, uint64_t untouched, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        uint64_t result = load_bits(size, results, i);
+        bool same = size == 4 ? (uint32_t)result == (uint32_t)untouched : result == untouched;
+        uint16_t old = (uint16_t)load_bits(2, out, i);
+        uint16_t fresh = (uint16_t)load_bits(2, rounded, i);
+        store_bits(2, out, i, same ? old : fresh);
+    }
+}
+
+// By way of the conversion loops, which the hardware helps.
+static void merge_halves(Operator op, char *out, DType dtype, const char *results, DType wide,
+                         int64_t count) {
+    enum { AT_ONCE = 512 };
+    const int64_t size = dtype_size(wide);
+    const uint64_t untouched = identity(op, wide);
+    _Alignas(CACHE_LINE) char merged[8 * AT_ONCE];
+    _Alignas(CACHE_LINE) char rounded[2 * AT_ONCE];
+    for (; count > 0; count -= AT_ONCE, out += INT64_C(2) * AT_ONCE, results += size * AT_ONCE) {
+        int64_t n = least(count, AT_ONCE);
+        THIS_ISA(convert_loops).widen(merged, wide, out, dtype, n);
+        merge(op, merged, wide, results, wide, n);
+        THIS_ISA(convert_loops).narrow(rounded, dtype, merged, wide, n);
+        size == 4 ? keep_touched(4, out, rounded, results, untouched, n)
+                  : keep_touched(8, out, rounded, results, untouched, n);
+    }
+}
+
+static void merge(Operator op, char *out, DType dtype, const char *results, DType wide,
                   int64_t count) {
+    if (working_dtype(dtype) != dtype) {
+        merge_halves(op, out, dtype, results, wide, count);
+        return;
+    }
     switch (op * OPAQUE + dtype) {
 #define CASE(OP, DTYPE)                                                                            \
     case (OP)*OPAQUE + (DTYPE):                                                                    \
@@ -150,8 +258,7 @@ static void merge(Operator op, char *out, DType dtype, const char *results, DTyp
         CASES(OP_SUM)
         CASES(OP_MIN)
         CASES(OP_MAX)
-        CASE(OP_SUM, FLOAT16)
-        CASE(OP_SUM, BFLOAT16)
+
     default:
         merge_all(op, out, dtype, results, wide, count);
     }
