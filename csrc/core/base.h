@@ -35,7 +35,14 @@ INLINE int64_t least(int64_t a, int64_t b) { return a < b ? a : b; }
 INLINE int64_t greatest(int64_t a, int64_t b) { return a > b ? a : b; }
 INLINE int64_t clamp(int64_t x, int64_t low, int64_t high) { return greatest(low, least(x, high)); }
 INLINE int64_t magnitude(int64_t x) { return x < 0 ? -x : x; }
-INLINE int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+INLINE int64_t ceil_div(int64_t a, int64_t b) {
+#ifndef __CUDACC__
+    // Small calls plan with little else, and a division takes as long as twenty instructions.
+    if (!__builtin_constant_p(b) && (b == 1 || (a > 0 && a <= b)))
+        return b == 1 ? a : 1;
+#endif
+    return (a + b - 1) / b;
+}
 INLINE int64_t round_up(int64_t a, int64_t unit) { return ceil_div(a, unit) * unit; }
 INLINE bool is_power_of_two(int64_t x) { return (x & (x - 1)) == 0; }
 

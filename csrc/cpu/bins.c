@@ -228,7 +228,10 @@ static bool suits_bands(const FoldPlan *plan) {
 }
 
 Status cpu_bins(Call *call, const FoldPlan *plan) {
-    Bins job = {.size = plan->grouping.size, .band = suits_bands(plan) ? BAND : 1};
+    Bins job;
+    job.size = plan->grouping.size;
+    job.band = suits_bands(plan) ? BAND : 1;
+    job.bad = (BadIndex){0};
     folder_open(&job.folder, plan);
     int64_t line = innermost(&plan->kept)->size;
     job.bands = plan->kept.count / line * ceil_div(line, job.band);

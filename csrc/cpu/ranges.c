@@ -228,7 +228,12 @@ static bool open_bags(const RangeTile *tile, Bags *bags, BagLists *lists, const 
                    lists->weights,
                    lists->bounds,
                    count,
-                   wants_prefetch(plan)};
+                   wants_prefetch(plan),
+                   NULL,
+                   0,
+                   false,
+                   false,
+                   false};
     return true;
 }
 

@@ -1,6 +1,8 @@
 // Plain reductions. The entries are cut into pieces by the shape alone, blocks take whole pieces,
 // and the pieces join as a tree.
 #include "cpu/folder.h"
+#include "cpu/loops/moments.h"
+#include "cpu/loops/vector.h"
 #include "cpu/short_fold.h"
 
 enum {
@@ -51,6 +53,14 @@ static void complete(const Reduce *job, Workspace *space, Range tile, int64_t pi
                     partials_of(space), tile.count);
 }
 
+// Small integers need not be widened: their sums and squares add up exactly.
+static bool has_exact_moments(const Folder *folder) {
+    const FoldPlan *plan = folder->plan;
+    return plan->fold.kind == FOLD_MOMENTS && !plan->fold.counts && plan->via <= UINT16 &&
+           is_packed(run_at(NULL, innermost(&plan->entries)->stride.of[IN], plan->in_format),
+                     plan->via);
+}
+
 static void fold_lines(const Reduce *job, Workspace *space, Range tile, Range piece) {
     const Folder *folder = &job->folder;
     const FoldPlan *plan = folder->plan;
@@ -60,6 +70,11 @@ static void fold_lines(const Reduce *job, Workspace *space, Range tile, Range pi
         Tile line = flat_tile(flat_of(job->entries, IN, starts.run.data, plan->in_format),
                               piece.first, piece.count);
         Lines lines = {line.run.data, starts.count, starts.run.stride, piece.count, piece.first};
+        if (line.count == piece.count && has_exact_moments(folder)) {
+            LOOPS(moment_loops)->lines(partials_from(partials_of(space), done), &lines, plan->via);
+            done += lines.count;
+            continue;
+        }
         if (line.count < piece.count) {
             lines.count = 1;
             lines.in = folder_read(folder, space->elements, job->entries,
@@ -87,6 +102,10 @@ static void fold_crossing(const Reduce *job, Workspace *space, Range tile, Entri
         Run run = run_at(plan->in + offsets[0] + tile.first * stride, stride, plan->in_format);
         folder_stage(folder, space->elements,
                      (Tile){run, job->entries->axes[0].stride.of[IN], rows->count, tile.count});
+        // Short lines are transposed in an order that the hardware does not foresee.
+        if (job->tiles > 64 && stride > 0 && entries_are_finest(plan) &&
+            stride <= 4 * (int64_t)CACHE_LINE)
+            prefetch_bytes(run.data, tile.count * stride, tile.count * stride);
     }
     for (int64_t k = 0; k < rows->count; k++) {
         char *row = space->elements + k * bytes;
@@ -204,6 +223,8 @@ static int64_t piece_bytes(const Folder *folder) {
     const FoldPlan *plan = folder->plan;
     bool direct = folder->in_fold_dtype && plan->entries.rank == 1 &&
                   plan->entries.axes[0].stride.of[IN] == folder->size;
+    if (has_exact_moments(folder) && plan->entries.rank == 1)
+        return LONGEST_EXACT_LINE * folder->size;
     return direct && plan->fold.kind < FOLD_SUM ? 8 * LINE_PIECE_BYTES : LINE_PIECE_BYTES;
 }
 
@@ -288,9 +309,7 @@ static bool has_found_it(const Reduce *job, int64_t pieces) {
     Partial p = fold_start(f);
     for (int64_t piece = 0; piece < pieces; piece++)
         p = fold_join(f, p, load_partial(f, job->stored, piece));
-    bool seeks_true = key_beats(f, key_of(f, 1), key_of(f, 0));
-    return (element_of_key(f, p.value) != 0) == seeks_true &&
-           (f.kind != FOLD_RANGE || element_of_key(f, p.other ^ reversal(f.dtype)) == 0);
+    return settles_truth(f, p);
 }
 
 // Runs ever more pieces at a time, and leaves out those after the answer.
@@ -314,6 +333,8 @@ Status cpu_reduce(Call *call, const FoldPlan *plan) {
     Work work =
         fold_work(plan, entries_are_finest(plan) ? PATTERN_REDUCE_ROWS : PATTERN_REDUCE_COLUMNS);
     work.units = 1;
+    if (!call->probe && seeks_a_truth(plan) && fold_if_settled_early(plan))
+        return OK;
     if (short_fold_for(plan))
         return cpu_run(call, work, fold_short, (void *)plan);
     Reduce job;

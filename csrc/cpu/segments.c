@@ -97,7 +97,10 @@ static void fold_block(void *job, Block block) { visit_cells(job, block, fold_ce
 static void join_block(void *job, Block block) { visit_cells(job, block, join_long_segment); }
 
 Status cpu_segments(Call *call, const FoldPlan *plan) {
-    Segmented job = {.grouping = plan->grouping};
+    Segmented job;
+    job.grouping = plan->grouping;
+    atomic_init(&job.has_long, false);
+    job.bad = (BadIndex){0};
     folder_open(&job.folder, plan);
     int64_t line = innermost(&plan->kept)->size;
     int64_t tiles = ceil_div(line, SLOTS / 2);

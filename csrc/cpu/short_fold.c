@@ -18,6 +18,11 @@ static bool is_direct(const FoldPlan *plan) {
     return plan->in_format.dtype == plan->fold.dtype && !plan->in_format.swapped;
 }
 
+static bool has_plain_results(const FoldPlan *plan) {
+    return plan->finish.mode == FINISH_WRITE && !plan->out_format.swapped &&
+           (plan->fold.kind != FOLD_RANGE || same_format(plan->out_format, plan->second_format));
+}
+
 static const Axis *outer_of(const Loop *loop) {
     static const Axis single = {1};
     return loop->rank > 1 ? loop->axes : &single;
@@ -130,13 +135,32 @@ static void fold_down_columns(const FoldPlan *plan) {
     deliver(plan, loops, all);
 }
 
+bool settles_truth(Fold f, Partial p) {
+    bool seeks_true = key_beats(f, key_of(f, 1), key_of(f, 0));
+    return (element_of_key(f, p.value) != 0) == seeks_true &&
+           (f.kind != FOLD_RANGE || element_of_key(f, p.other ^ reversal(f.dtype)) == 0);
+}
+
+bool fold_if_settled_early(const FoldPlan *plan) {
+    const Axis *line = innermost(&plan->entries);
+    if (line->stride.of[IN] != 1 || !is_direct(plan) || !has_plain_results(plan) || !line->size)
+        return false;
+    uint64_t fields[FIELD_LIMIT];
+    Partials one = {(char *)fields, sizeof fields[0], 0};
+    const FoldLoops *loops = fold_loops_for(&plan->fold);
+    loops->lines(one, &(Lines){plan->in, 1, 0, least(line->size, 256)}, plan->fold.flip);
+    if (!settles_truth(plan->fold, load_partial(plan->fold, one, 0)))
+        return false;
+    deliver(plan, loops, one);
+    return true;
+}
+
 ShortFold *short_fold_for(const FoldPlan *plan) {
     int64_t results = plan->kept.count;
     int64_t entries = plan->entries.count;
     if (results > MOST_RESULTS || entries == 0 || entries > LONGEST_SHORT_FOLD ||
-        plan->kept.rank > 2 || plan->entries.rank > 2 || plan->finish.mode != FINISH_WRITE ||
-        needs_two_casts(plan) || plan->out_format.swapped ||
-        (plan->fold.kind == FOLD_RANGE && !same_format(plan->out_format, plan->second_format)))
+        plan->kept.rank > 2 || plan->entries.rank > 2 || needs_two_casts(plan) ||
+        !has_plain_results(plan))
         return NULL;
     int64_t count = results * entries;
     bool long_lines = lies_packed(plan, &plan->entries) && entries >= SHORTEST_VECTOR_LINE;

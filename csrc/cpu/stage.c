@@ -4,6 +4,7 @@
 
 #include "cpu/loops/convert.h"
 #include "cpu/loops/positions.h"
+#include "cpu/loops/vector.h"
 
 typedef struct {
     alignas(CACHE_LINE) char bytes[STAGE * sizeof(uint64_t)];
@@ -40,6 +41,10 @@ void convert_run(const Run *target, const Run *source, int64_t count) {
     Run to = *target;
     Run from = *source;
     for (; count > 0; count -= STAGE) {
+        // The hardware loses track of a stream that is read in bursts.
+        if (count >= STAGE && from.stride == from.format.size)
+            for (int64_t at = 0; at < STAGE * from.stride; at += CACHE_LINE)
+                prefetch_far(from.data, at + 8 * KIB);
         cast_run(to, from, least(count, STAGE));
         to.data += STAGE * to.stride;
         from.data += STAGE * from.stride;

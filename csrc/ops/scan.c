@@ -19,11 +19,13 @@ static void unflatten(View *view, const Shape *shape) {
 
 // Terms that cannot be read where they lie are copied to the output, and summed there in place.
 static Status prepare_terms(Call *call, View *terms, const View *out, Scan scan) {
-    View source = *terms;
-    *terms = *out;
+    View source;
+    view_copy(&source, terms);
+    view_copy(terms, out);
     if (out->format.dtype != scan.dtype && !is_integer(scan.dtype))
         TRY(call_temporary(call, terms, native(scan.dtype), &out->shape));
-    View target = *terms;
+    View target;
+    view_copy(&target, terms);
     if (scan.axis == FLATTENED) {
         unflatten(&target, &source.shape);
         target.format = terms->format;
@@ -51,7 +53,7 @@ Status op_cumsum(Call *call, const View *out, const View *x, Scan scan) {
     int axis = scan.axis == FLATTENED ? 0 : scan.axis;
     View part;
     if (view_count(x)) {
-        part = *out;
+        view_copy(&part, out);
         part.data += scan.include_initial * part.strides[axis];
         part.shape.dims[axis] -= scan.include_initial;
         TRY(scan_lines(call, &part, x, scan));

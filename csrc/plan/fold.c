@@ -1,20 +1,15 @@
 #include "plan/fold.h"
 
-static Fold key_fold(const Reduction *reduction) {
+INLINE void choose_keys(const Reduction *reduction, Fold *fold) {
     Operator op = reduction->op;
-    DType dtype =
+    DType dtype = fold->dtype =
         reduction->via == BOOL && !is_position(op) ? UINT8 : working_dtype(reduction->via);
-    return (Fold){
-        .kind = op == OP_MINMAX   ? FOLD_RANGE
-                : is_position(op) ? FOLD_POSITION
-                                  : FOLD_EXTREME,
-        .dtype = dtype,
-        .flip = (is_float(dtype) || is_signed(dtype) ? 0 : sign_bit(dtype)) ^
-                (op == OP_MIN || op == OP_ARGMIN ? reversal(dtype) : 0),
-    };
+    fold->kind = op == OP_MINMAX ? FOLD_RANGE : is_position(op) ? FOLD_POSITION : FOLD_EXTREME;
+    fold->flip = (is_float(dtype) || is_signed(dtype) ? 0 : sign_bit(dtype)) ^
+                 (op == OP_MIN || op == OP_ARGMIN ? reversal(dtype) : 0);
 }
 
-static Fold weighted_fold(const Reduction *reduction) {
+INLINE Fold weighted_fold(const Reduction *reduction) {
     if (reduction->op == OP_MEAN)
         return (Fold){FOLD_WEIGHTED_MEAN, FLOAT64};
     if (!is_float(reduction->via) && !is_float(reduction->weights) && !is_float(reduction->result))
@@ -23,7 +18,7 @@ static Fold weighted_fold(const Reduction *reduction) {
     return (Fold){FOLD_SUM, narrow ? FLOAT32 : FLOAT64};
 }
 
-static Fold arithmetic_fold(const Reduction *reduction, int64_t count) {
+INLINE Fold arithmetic_fold(const Reduction *reduction, int64_t count) {
     Operator op = reduction->op;
     DType dtype = working_dtype(reduction->via);
     bool alone = !reduction->segmented && reduction->mode != FINISH_LATER;
@@ -43,7 +38,7 @@ static Fold arithmetic_fold(const Reduction *reduction, int64_t count) {
     return (Fold){reduction->segmented ? FOLD_SUM : FOLD_COMPENSATED, FLOAT64};
 }
 
-static DType finished_dtype(const Reduction *reduction, Fold fold) {
+INLINE DType finished_dtype(const Reduction *reduction, Fold fold) {
     if (keeps_keys(fold.kind))
         return fold.kind == FOLD_POSITION ? INT64 : fold.dtype;
     bool integers = fold.kind < FOLD_SUM && reduction->op <= OP_PROD;
@@ -52,8 +47,14 @@ static DType finished_dtype(const Reduction *reduction, Fold fold) {
 
 void choose_fold(const Reduction *reduction, int64_t count, Fold *fold, Finish *finish) {
     Operator op = reduction->op;
-    *fold =
-        is_extreme(op) || is_position(op) ? key_fold(reduction) : arithmetic_fold(reduction, count);
+    if (is_extreme(op) || is_position(op)) {
+        choose_keys(reduction, fold);
+    } else {
+        Fold chosen = arithmetic_fold(reduction, count);
+        fold->kind = chosen.kind;
+        fold->dtype = chosen.dtype;
+        fold->flip = 0;
+    }
     fold->skipna = reduction->skipna && is_float(reduction->via);
     fold->weighted = reduction->weights != OPAQUE;
     *finish =

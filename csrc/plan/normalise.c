@@ -50,7 +50,9 @@ Axis loop_remove(Loop *loop, int axis) {
     loop->rank--;
     for (int d = axis; d < loop->rank; d++)
         loop->axes[d] = loop->axes[d + 1];
-    loop->count = taken.size ? loop->count / taken.size : 1;
+    loop->count = 1;
+    for (int d = 0; d < loop->rank; d++)
+        loop->count *= loop->axes[d].size;
     return taken;
 }
 

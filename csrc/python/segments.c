@@ -14,7 +14,9 @@ static Status add_storage(Request *request, DType dtype, int64_t count, PyObject
     Shape shape;
     shape.ndim = 1;
     shape.dims[0] = count;
-    *operand = (Operand){.ordinal = CPU};
+    operand->ordinal = CPU;
+    operand->stream = NULL;
+    operand->owner = operand->object = NULL;
     TRY(shape_check(&shape, type.format.size));
     TRY(device_array_create(operand, request->call, &type, &shape));
     *array = Py_NewRef(operand->owner);
@@ -123,20 +125,26 @@ static Status from_ids(Request *request, Segments *segments, Mode mode) {
 
 static Status create_on_host(Request *request, int64_t count, Operand *operand) {
     ElementType type = element_type(INT64);
-    return device_array_create(operand, &request->host, &type, &(Shape){1, {count}});
+    Shape shape;
+    shape.ndim = 1;
+    shape.dims[0] = count;
+    return device_array_create(operand, &request->host, &type, &shape);
 }
 
 Status segments_group(Request *request, Segments *segments) {
     if (segments->offsets)
         return OK;
-    Operand offsets = {0};
-    Operand order = {0};
+    Operand offsets;
+    Operand order;
+    offsets.owner = order.owner = NULL;
     Status status = create_on_host(request, segments->size + 1, &offsets);
     status = status ? status : create_on_host(request, segments->count, &order);
     if (!status) {
-        PyThreadState *waiting = PyEval_SaveThread();
+        bool brief = 8 * (segments->size + segments->count) < GIL_RELEASED_FROM_BYTES;
+        PyThreadState *waiting = brief ? NULL : PyEval_SaveThread();
         status = group(&request->host, segments, offsets.view.data, order.view.data);
-        PyEval_RestoreThread(waiting);
+        if (waiting)
+            PyEval_RestoreThread(waiting);
     }
     // Another thread may have been quicker.
     if (!status && !segments->offsets) {

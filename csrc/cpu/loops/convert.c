@@ -24,7 +24,7 @@ INLINE int64_t widen_halves(DType to, void *out, const void *in, int64_t count) 
 #ifdef __F16C__
     for (; i + FLOAT_LANES <= count; i += FLOAT_LANES) {
         FloatChunk floats = load_halves(in, i);
-        prefetch_far(in, 2 * i + 16 * KIB);
+
         if (to == FLOAT64) {
             WideChunk doubles = __builtin_convertvector(floats, WideChunk);
             memcpy((char *)out + 8 * i, &doubles, sizeof doubles);

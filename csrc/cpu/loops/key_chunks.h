@@ -43,6 +43,7 @@ typedef struct {
     int64_t places[KEY_ROWS + 1]; // from 1
     int count;
     bool fresh;
+    bool even; // the places rise in equal steps
 } KeyRows;
 
 // The winners' row numbers stay as narrow as the keys until there is something to record.
@@ -62,6 +63,16 @@ INLINE void locate_in_rows(Fold f, char *keys_at, uint64_t *places, const KeyRow
     if (!set_bytes(winners > 0))
         return;
     store_chunk(size, keys_at, bytes, best);
+    if (r->even && bytes == VECTOR_BYTES) {
+        const uint32_t step = (uint32_t)(r->places[r->count > 1 ? 2 : 1] - r->places[1]);
+        const uint64_t before = (uint64_t)r->places[1] - step;
+#pragma omp simd
+        for (int lane = 0; lane < VECTOR_BYTES / size; lane++) {
+            uint32_t row = (uint32_t)load_bits(size, &winners, lane);
+            places[lane] = row ? before + row * step : places[lane];
+        }
+        return;
+    }
     for (int64_t lane = 0; lane < bytes / size; lane++) {
         uint64_t row = load_bits(size, &winners, lane);
         uint64_t kept = places[lane] & -(uint64_t)(row == 0);
@@ -96,13 +107,16 @@ INLINE void fold_key_rows(Fold f, Partials all, const Entries *entries) {
         KeyRows r;
         r.fresh =
             f.kind == FOLD_POSITION && !f.skipna && partial_is_empty(f, load_partial(f, to, 0));
-        r.places[0] = r.count = 0;
+        r.places[0] = r.places[1] = r.count = 0;
         for (; r.count < KEY_ROWS && i < e.count && (!e.slots || e.slots[i] == slot); i++) {
             r.rows[r.count++] = e.in + e.offsets[i];
             r.places[r.count] = f.kind == FOLD_POSITION ? e.places[i] : 0;
             if (e.ahead && i + e.ahead < e.count)
                 prefetch_row(e.in, e.offsets[i + e.ahead], bytes);
         }
+        r.even = f.kind == FOLD_POSITION && r.places[r.count] - r.places[1] <= INT32_MAX;
+        for (int k = 3; f.kind == FOLD_POSITION && k <= r.count; k++)
+            r.even &= r.places[k] - r.places[k - 1] == r.places[2] - r.places[1];
         int64_t at = 0;
         for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
             add_key_rows(f, to, &r, at, VECTOR_BYTES);
@@ -128,6 +142,16 @@ INLINE Chunk lanes_down(Chunk chunk, int bytes) {
 INLINE int64_t find_key(Fold f, const char *line, int64_t bytes, uint64_t key) {
     const int size = dtype_size(f.dtype);
     Chunk best = chunk_of(size, key);
+    // Backwards through a short line, there is no exit to mispredict.
+    if (bytes <= 512) {
+        int64_t first = bytes - size;
+        for (int64_t at = (bytes - 1) & -VECTOR_BYTES; at >= 0; at -= VECTOR_BYTES) {
+            uint64_t found = set_bytes(~keys_beat(f, best, load_keys(f, line + at, bytes - at)));
+            int64_t here = (at + __builtin_ctzll(found | UINT64_C(1) << 63)) | -(int64_t)!found;
+            first = (int64_t)((uint64_t)here < (uint64_t)first ? here : first);
+        }
+        return first;
+    }
     for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {
         uint64_t found = set_bytes(~keys_beat(f, best, load_keys(f, line + at, bytes - at)));
         if (found)

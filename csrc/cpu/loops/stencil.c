@@ -1,13 +1,12 @@
 #include "cpu/loops/stencil.h"
 
-#include "cpu/loops/vector.h"
+#include "cpu/loops/chunk.h"
 
 // Enough separate sums to hide the latency of an addition, and to share the cost of a tap.
-enum { SUMS = 8 };
+enum { SUMS = 8, FEWER_SUMS = 4 };
 
 // Values of either size travel as Doubles.
-typedef double ANY_ADDRESS Doubles __attribute__((vector_size(VECTOR_BYTES)));
-typedef float ANY_ADDRESS Singles __attribute__((vector_size(VECTOR_BYTES)));
+typedef DoubleChunk ANY_ADDRESS Doubles;
 typedef float ANY_ADDRESS Narrowed __attribute__((vector_size(VECTOR_BYTES / 2)));
 
 INLINE void load_line(DType to, DType from, char *restrict out, const char *restrict in,
@@ -40,13 +39,13 @@ static bool load(Layers out, DType to, Layers in, DType from, int64_t lines, int
 
 INLINE Doubles plus(int size, Doubles a, Doubles b) {
     if (size == 4)
-        return (Doubles)((Singles)a + (Singles)b);
+        return (Doubles)((FloatChunk)a + (FloatChunk)b);
     return a + b;
 }
 
 INLINE Doubles times(int size, Doubles a, double weight) {
     if (size == 4)
-        return (Doubles)((Singles)a * (float)weight);
+        return (Doubles)((FloatChunk)a * (float)weight);
     return a * weight;
 }
 
@@ -202,8 +201,11 @@ INLINE void weigh_lines(int size, int vectors, const Sums *given, const Taps *gi
     for (int64_t line = 0; line < job.lines; line++) {
         bool nans = false;
         int64_t i = 0;
-        for (; job.count >= chunk && job.count - i > 2 * lanes; i += chunk)
+        for (; job.count >= chunk && job.count - i > FEWER_SUMS * lanes; i += chunk)
             nans |= weigh_layers(size, vectors, &job, &taps, line, least(i, job.count - chunk));
+        for (; job.count >= FEWER_SUMS * lanes && job.count - i > lanes; i += FEWER_SUMS * lanes)
+            nans |= weigh_layers(size, FEWER_SUMS, &job, &taps, line,
+                                 least(i, job.count - FEWER_SUMS * lanes));
         for (; i < job.count; i += lanes)
             nans |= weigh_layers(size, 1, &job, &taps, line, least(i, job.count - lanes));
         if (nans)
