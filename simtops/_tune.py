@@ -154,7 +154,9 @@ def rows_from(findings: Iterable[Finding], device: Device) -> Iterator[Row]:
 def measure(
     cases: list[tuple[str, int]], device: Device, seconds: float, progress: bool
 ) -> list[Finding]:
-    from tqdm import tqdm  # Slow to import, and wanted nowhere else.
+    # Both are slow to import. NumPy would load its part on first use, and lose a Ctrl-C meanwhile.
+    import numpy.random  # noqa: F401
+    from tqdm import tqdm
 
     start, due = perf_counter(), cases
     findings: dict[tuple[str, int], Finding] = {}

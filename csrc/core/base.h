@@ -22,6 +22,10 @@
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif
 
+// On the path of most small calls. The linker keeps these together, so that a call after a pause
+// finds few pages cold.
+#define HOT __attribute__((hot))
+
 #define PASTE_TOKENS(a, b) a##b
 #define PASTE(a, b) PASTE_TOKENS(a, b)
 #define LENGTH_OF(array) ((int)(sizeof(array) / sizeof((array)[0])))

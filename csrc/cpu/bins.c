@@ -68,13 +68,15 @@ static void fold_side_by_side(Bins *job, Partials all, Offsets at, int64_t lines
                  plan->entries.count * lines,
                  {plan->entries.axes[0], {lines, innermost(&plan->kept)->stride}}};
     int64_t slots[STAGE];
+    int64_t columns[STAGE];
+    for (int64_t i = 0, c = 0; i < least(STAGE, (end - begin) * lines);
+         i++, c = c + 1 < lines ? c + 1 : 0)
+        columns[i] = c;
     for (int64_t first = begin, at_once = STAGE / lines; first < end; first += at_once) {
         int64_t count = least(at_once, end - first) * lines;
         if (!read_slots(job, slots, &both, at, first * lines, count))
             return;
-        for (int64_t *row = slots; row < slots + count; row += lines)
-            for (int64_t c = 0; c < lines; c++)
-                row[c] = row[c] * lines + c;
+        LOOPS(position_loops)->scale(slots, count, lines, columns);
         const char *in = folder_read(&job->folder, buffer, &both, at.of[IN], first * lines, count);
         folder_items(&job->folder, all, &(Entries){in, count, 1, NULL, slots});
     }

@@ -207,12 +207,12 @@ static bool copy_if_tiny(const CopyPlan *plan) {
     if (loop->count > (loop->rank == 2 ? 128 : 384) || loop->rank > NEST_RANK ||
         width > CACHE_LINE || !same_format(plan->in_format, plan->out_format))
         return false;
-    static const Axis single = {1};
+
     const Axis *axes[NEST_RANK];
     const Axis **longest = &axes[NEST_RANK - 1];
     for (int d = NEST_RANK - 1; d >= 0; d--) {
         int axis = loop->rank - NEST_RANK + d;
-        axes[d] = axis < 0 ? &single : &loop->axes[axis];
+        axes[d] = axis < 0 ? ONE_STEP : &loop->axes[axis];
         longest = axes[d]->size > (*longest)->size ? &axes[d] : longest;
     }
     const Axis *along = *longest;

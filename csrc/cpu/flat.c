@@ -36,7 +36,7 @@ bool flat_positions(int64_t *positions, Flat indices, int64_t first, int64_t cou
                     BadIndex *bad) {
     for (int64_t done = 0; done < count;) {
         Tile tile = flat_tile(indices, first + done, count - done);
-        if (tile.lines > 1 && tile.count < 32) {
+        if (tile.lines > 1 && tile.count < 96) {
             // Short lines are gathered first. Any of their bad indices may then be the one named.
             DType dtype = rule.dtype == UINT64 ? UINT64 : INT64;
             flat_read(positions, dtype, indices, first, count);
@@ -51,7 +51,7 @@ bool flat_positions(int64_t *positions, Flat indices, int64_t first, int64_t cou
 
 void locate_all(int64_t *steps, int64_t count, const Loop *loop) {
     if (loop->rank == 1)
-        LOOPS(position_loops)->scale(steps, count, loop->axes[0].stride.of[IN]);
+        LOOPS(position_loops)->scale(steps, count, loop->axes[0].stride.of[IN], NULL);
     else
         for (int64_t i = 0; i < count; i++)
             steps[i] = locate(loop, steps[i]).of[IN];

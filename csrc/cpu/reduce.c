@@ -300,7 +300,7 @@ static bool suits_lines(const Reduce *job) {
 
 // The extreme of bools is known at the first True, or the first False.
 static bool seeks_a_truth(const FoldPlan *plan) {
-    return plan->kept.count == 1 && keeps_keys(plan->fold.kind) &&
+    return keeps_keys(plan->fold.kind) &&
            (plan->fold.dtype == BOOL || plan->out_format.dtype == BOOL);
 }
 
@@ -353,7 +353,8 @@ Status cpu_reduce(Call *call, const FoldPlan *plan) {
     if (job.pieces == 1)
         return cpu_run(call, work, reduce_block, &job);
     TRY(folder_allocate(call, &job.folder, job.pieces * plan->kept.count, &job.stored));
-    TRY(seeks_a_truth(plan) ? search(call, &job, work) : cpu_run(call, work, reduce_block, &job));
+    TRY(seeks_a_truth(plan) && plan->kept.count == 1 ? search(call, &job, work)
+                                                     : cpu_run(call, work, reduce_block, &job));
     cpu_run_blocks(call, (Work){.units = 1}, 1, join_pieces, &job);
     return OK;
 }

@@ -94,8 +94,8 @@ static void scatter_listed(Scatter *job, const Loop *loop, Offsets at, int64_t f
         updates.count =
             loops->keep_between(positions, from, moves ? to : NULL, count, owned.low, owned.high);
     locate_all(positions, updates.count, &plan->rows);
-    for (int64_t i = 0; moves && i < updates.count; i++)
-        positions[i] += to[i];
+    if (moves)
+        loops->scale(positions, updates.count, 1, to);
     if (job->prefetch) {
         loops->series(positions + updates.count, SPARE_POSITIONS, 0, 0);
         loops->series(from + updates.count, SPARE_POSITIONS, 0, 0);
@@ -105,13 +105,16 @@ static void scatter_listed(Scatter *job, const Loop *loop, Offsets at, int64_t f
 
 // Single elements along a line, straight from the arrays, for as long as the indices need no rule.
 // Returns how many it has done.
-static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t count) {
+static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t count, Owned owned) {
     const ScatterPlan *plan = job->plan;
     int64_t wide[STAGE];
     uint64_t values[STAGE];
     Run indices = run_at(plan->indices + at.of[AUX], stride.of[AUX], plan->index_format);
     Run in = run_at(plan->in + at.of[IN], stride.of[IN], plan->in_format);
     DType dtype = plan->rule.dtype == UINT64 ? UINT64 : INT64;
+    if (!indices.stride && (!read_positions(wide, indices, 1, plan->rule, &job->bad) ||
+                            wide[0] < owned.low || wide[0] >= owned.high))
+        return count;
     // Part of one row of the target is combined in vectors.
     bool stages =
         job->staged || (plan->op != OP_SET && !indices.stride &&
@@ -126,8 +129,6 @@ static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t cou
     if (indices.stride) {
         run.indices = stage_run(wide, dtype, indices, count);
         run.index_step = sizeof(int64_t);
-    } else if (!read_positions(wide, indices, 1, plan->rule, &job->bad) || wide[0] == NOWHERE) {
-        return count;
     } else if (run.out_step == job->format.size && run.in_step == job->format.size) {
         Updates row = {
             run.out + wide[0] * run.pitch, run.in, &(int64_t){0}, &(int64_t){0}, 1, count};
@@ -144,15 +145,17 @@ static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t cou
 
 static void scatter_line(Scatter *job, Offsets at, Axis axis, Owned owned) {
     const ScatterPlan *plan = job->plan;
-    bool runs = owned.high - owned.low == plan->rule.size && job->columns == 1 &&
-                plan->rows.rank == 1 && (!job->prefetch || !axis.stride.of[AUX]);
+    bool runs =
+        job->columns == 1 && plan->rows.rank == 1 &&
+        (!axis.stride.of[AUX] || (owned.high - owned.low == plan->rule.size && !job->prefetch));
     Loop line;
     line.rank = 1;
     line.count = axis.size;
     line.axes[0] = axis;
     for (int64_t first = 0, done = 0; first < axis.size; first += done) {
         int64_t left = axis.size - first;
-        done = runs ? scatter_run(job, advance(at, axis.stride, first), axis.stride, left) : 0;
+        done =
+            runs ? scatter_run(job, advance(at, axis.stride, first), axis.stride, left, owned) : 0;
         if (!done) {
             done = least(steps_at_once(job), left);
             scatter_listed(job, &line, at, first, done, owned);

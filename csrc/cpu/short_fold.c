@@ -23,22 +23,25 @@ static bool has_plain_results(const FoldPlan *plan) {
            (plan->fold.kind != FOLD_RANGE || same_format(plan->out_format, plan->second_format));
 }
 
-static const Axis *outer_of(const Loop *loop) {
-    static const Axis single = {1};
-    return loop->rank > 1 ? loop->axes : &single;
-}
+static const Axis *outer_of(const Loop *loop) { return loop->rank > 1 ? loop->axes : ONE_STEP; }
 
 // Packs the elements of a nest as the fold's dtype, and gives the axes their new strides.
-static const char *stage_nest(const FoldPlan *plan, Buffer *buffer, Axis *axes, int rank) {
+static const char *stage_nest(const FoldPlan *plan, Buffer *buffer, Axis axes[4], const Loop *outer,
+                              const Loop *inner) {
+    enum { RANK = 4 };
+    axes[0] = *outer_of(outer);
+    axes[1] = *innermost(outer);
+    axes[2] = *outer_of(inner);
+    axes[3] = *innermost(inner);
     Buffer raw;
     CopyPlan copy;
     int64_t size = plan->in_format.size;
     int64_t count = plan->kept.count * plan->entries.count;
-    int64_t steps[4];
-    for (int64_t d = rank - 1, step = 1; d >= 0; step *= axes[d--].size)
+    int64_t steps[RANK];
+    for (int64_t d = RANK - 1, step = 1; d >= 0; step *= axes[d--].size)
         steps[d] = step;
     loop_start(&copy.loop);
-    for (int d = 0; d < rank; d++) {
+    for (int d = 0; d < RANK; d++) {
         loop_extend(&copy.loop, axes[d].size, steps[d] * size, axes[d].stride.of[IN], 0);
         axes[d].stride.of[IN] = steps[d] * dtype_size(plan->fold.dtype);
     }
@@ -54,12 +57,18 @@ static const char *stage_nest(const FoldPlan *plan, Buffer *buffer, Axis *axes, 
     return buffer->bytes;
 }
 
-static void fold_one_by_one(const FoldPlan *plan) {
+static HOT void fold_one_by_one(const FoldPlan *plan) {
+    const Axis *axes[] = {outer_of(&plan->kept), innermost(&plan->kept), outer_of(&plan->entries),
+                          innermost(&plan->entries)};
+    fold_loops_for(&plan->fold)->few(plan, plan->in, axes);
+}
+
+static void stage_and_fold_one_by_one(const FoldPlan *plan) {
     Buffer buffer;
-    Axis axes[] = {*outer_of(&plan->kept), *innermost(&plan->kept), *outer_of(&plan->entries),
-                   *innermost(&plan->entries)};
-    fold_loops_for(&plan->fold)
-        ->few(plan, is_direct(plan) ? plan->in : stage_nest(plan, &buffer, axes, 4), axes);
+    Axis staged[4];
+    const Axis *axes[] = {&staged[0], &staged[1], &staged[2], &staged[3]};
+    const char *in = stage_nest(plan, &buffer, staged, &plan->kept, &plan->entries);
+    fold_loops_for(&plan->fold)->few(plan, in, axes);
 }
 
 static void put(const FoldPlan *plan, char *out, int array, const uint64_t *results) {
@@ -100,9 +109,9 @@ INLINE const char *read_lines(const FoldPlan *plan, Buffer *buffer, const Loop *
     *pitch = across->axes[0].stride.of[IN];
     if (is_direct(plan) && lies_packed(plan, along))
         return plan->in;
-    Axis axes[] = {*outer_of(across), *innermost(across), *outer_of(along), *innermost(along)};
+    Axis axes[4];
     *pitch = along->count * dtype_size(plan->fold.dtype);
-    return stage_nest(plan, buffer, axes, 4);
+    return stage_nest(plan, buffer, axes, across, along);
 }
 
 static void fold_along_lines(const FoldPlan *plan) {
@@ -143,19 +152,22 @@ bool settles_truth(Fold f, Partial p) {
 
 bool fold_if_settled_early(const FoldPlan *plan) {
     const Axis *line = innermost(&plan->entries);
-    if (line->stride.of[IN] != 1 || !is_direct(plan) || !has_plain_results(plan) || !line->size)
+    if (line->stride.of[IN] != 1 || !is_direct(plan) || !has_plain_results(plan) ||
+        line->size < KIB || plan->kept.rank > 1 || plan->kept.count > MOST_RESULTS)
         return false;
-    uint64_t fields[FIELD_LIMIT];
-    Partials one = {(char *)fields, sizeof fields[0], 0};
+    uint64_t fields[2 * MOST_RESULTS];
+    Partials all = {(char *)fields, 8 * plan->kept.count, 0};
     const FoldLoops *loops = fold_loops_for(&plan->fold);
-    loops->lines(one, &(Lines){plan->in, 1, 0, least(line->size, 256)}, plan->fold.flip);
-    if (!settles_truth(plan->fold, load_partial(plan->fold, one, 0)))
-        return false;
-    deliver(plan, loops, one);
+    loops->lines(all, &(Lines){plan->in, plan->kept.count, plan->kept.axes[0].stride.of[IN], 128},
+                 plan->fold.flip);
+    for (int64_t i = 0; i < plan->kept.count; i++)
+        if (!settles_truth(plan->fold, load_partial(plan->fold, all, i)))
+            return false;
+    deliver(plan, loops, all);
     return true;
 }
 
-ShortFold *short_fold_for(const FoldPlan *plan) {
+HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     int64_t results = plan->kept.count;
     int64_t entries = plan->entries.count;
     if (results > MOST_RESULTS || entries == 0 || entries > LONGEST_SHORT_FOLD ||
@@ -166,7 +178,7 @@ ShortFold *short_fold_for(const FoldPlan *plan) {
     bool long_lines = lies_packed(plan, &plan->entries) && entries >= SHORTEST_VECTOR_LINE;
     bool wide_rows = lies_packed(plan, &plan->kept) && results >= 16;
     if (count <= FEW_ELEMENTS && !long_lines && !wide_rows)
-        return fold_one_by_one;
+        return is_direct(plan) ? fold_one_by_one : stage_and_fold_one_by_one;
     bool along = long_lines || (!wide_rows && entries >= SHORTEST_VECTOR_LINE &&
                                 (results < 8 || entries_are_finest(plan)));
     bool staged = !(along ? long_lines : wide_rows) || !is_direct(plan);

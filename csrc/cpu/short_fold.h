@@ -12,5 +12,5 @@ ShortFold *short_fold_for(const FoldPlan *plan);
 
 // For the extremes of bools: true if no later element could change the partial.
 bool settles_truth(Fold f, Partial p);
-// Gives the one result of such a plan if its first few elements settle it. Else returns false.
+// Gives the results of such a plan if the start of each line settles them. Else returns false.
 bool fold_if_settled_early(const FoldPlan *plan);

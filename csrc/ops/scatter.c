@@ -52,17 +52,19 @@ static void number_lines(Scatter *job, View *lines) {
 
 // Replaces the indices by a contiguous position for each entry. A scatter along an axis becomes one
 // into the flattened target.
-static Status flatten_indices(Scatter *job) {
+static Status flatten_indices(Scatter *job, DType narrowest) {
     Placement *p = &job->placed;
     View lines;
     if (job->along)
         number_lines(job, &lines);
-    View indices = p->indices;
+    View indices;
+    view_copy(&indices, &p->indices);
     for (int d = 0; d < indices.shape.ndim; d++)
         if (d == NDIM_LIMIT || !(p->entry_axes >> d & 1))
             indices.shape.dims[d] = 1;
-    lines.shape = indices.shape;
-    DType dtype = p->rows.count <= INT32_MAX ? INT32 : INT64;
+    if (job->along)
+        lines.shape = indices.shape;
+    DType dtype = p->rows.count <= INT32_MAX ? narrowest : INT64;
     TRY(call_temporary(job->call, &p->indices, native(dtype), &indices.shape));
     TRY(op_positions(job->call, &p->indices, job->along ? &lines : NULL, &indices, p->rule));
     view_broadcast(&p->indices, &p->values.shape);
@@ -71,12 +73,28 @@ static Status flatten_indices(Scatter *job) {
     return OK;
 }
 
+// The CPU's loops would widen narrow indices again for each line that shares them.
+static bool is_worth_resolving(const Scatter *job) {
+    const Placement *p = &job->placed;
+    int last = p->values.shape.ndim - 1;
+    return job->call->device->ordinal == CPU && !job->along && p->indices.format.size < 8 &&
+           last > 0 && p->indices.strides[last] && job->count <= 16 * KIB &&
+           view_count(&p->values) >= greatest(16 * job->count, KIB);
+}
+
 static Status in_place(Scatter *job) {
     ScatterPlan plan;
+    Mode mode = job->placed.rule.mode;
     plan_scatter(&plan, job->op, &job->placed);
     if (job->call->backend->scatter_winners && is_overwritten(&plan))
         return job->call->backend->scatter_winners(job->call, &plan);
-    TRY(check_indices(job));
+    if (is_worth_resolving(job)) {
+        TRY(flatten_indices(job, INT64));
+        plan_scatter(&plan, job->op, &job->placed);
+        plan.rule.mode = mode_raises(mode) ? MODE_CLIP : MODE_SKIP;
+    } else {
+        TRY(check_indices(job));
+    }
     // Checked indices raise no more, so a GPU need not wait a second time.
     if (plan.rule.mode == MODE_RAISE)
         plan.rule.mode = MODE_WRAP;
@@ -107,7 +125,7 @@ static Status through_bins(Scatter *job) {
 static Status by_grouping(Scatter *job) {
     Call *call = job->call;
     const Placement *p = &job->placed;
-    TRY(flatten_indices(job));
+    TRY(flatten_indices(job, INT32));
     GroupPlan group = {p->indices.data, p->rule.dtype, job->count, p->rule.size};
     bool sparse = group.size > 2 * group.count;
     int64_t segments = sparse ? group.count : group.size;
@@ -125,7 +143,7 @@ static Status by_grouping(Scatter *job) {
 static Status on_gpu(Scatter *job, bool deterministic) {
     DType dtype = job->placed.target.format.dtype;
     if (job->op == OP_SET && job->count > 1) {
-        TRY(flatten_indices(job));
+        TRY(flatten_indices(job, INT32));
         const View *positions = &job->placed.indices;
         TRY(job->call->backend->keep_last(job->call, positions->data, positions->format.dtype,
                                           job->count));
@@ -156,7 +174,8 @@ static bool has_packed_rows(const Scatter *job) {
 
 static Status find_crowding(Scatter *job, bool *crowded) {
     const Placement *p = &job->placed;
-    View indices = p->indices;
+    View indices;
+    view_copy(&indices, &p->indices);
     for (int d = 0; d < indices.shape.ndim; d++)
         indices.shape.dims[d] = p->target.strides[d] ? 1 : indices.shape.dims[d];
     IndexPlan plan;
@@ -191,7 +210,7 @@ static Status on_cpu(Scatter *job) {
         return through_bins(job);
     bool crowded = true;
     if (dtype == FLOAT32 && job->along)
-        TRY(flatten_indices(job));
+        TRY(flatten_indices(job, INT32));
     if (dtype == FLOAT32)
         TRY(find_crowding(job, &crowded));
     return !crowded ? in_place(job) : bins ? through_bins(job) : by_grouping(job);

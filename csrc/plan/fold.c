@@ -45,7 +45,7 @@ INLINE DType finished_dtype(const Reduction *reduction, Fold fold) {
     return !integers ? FLOAT64 : reduction->result == UINT64 ? UINT64 : INT64;
 }
 
-void choose_fold(const Reduction *reduction, int64_t count, Fold *fold, Finish *finish) {
+HOT void choose_fold(const Reduction *reduction, int64_t count, Fold *fold, Finish *finish) {
     Operator op = reduction->op;
     if (is_extreme(op) || is_position(op)) {
         choose_keys(reduction, fold);
@@ -84,7 +84,7 @@ static void follow_memory(FoldPlan *plan) {
         loop_sort(&plan->entries, IN);
 }
 
-void plan_fold_end(FoldPlan *plan, const Reduction *reduction) {
+HOT void plan_fold_end(FoldPlan *plan, const Reduction *reduction) {
     if (!reduction->segmented && !is_position(reduction->op))
         follow_memory(plan);
     if (plan->kept.rank > 1)

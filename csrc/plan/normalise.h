@@ -4,6 +4,9 @@
 #include "core/loop.h"
 #include "plan/view.h"
 
+// Stands in for an axis that a loop lacks.
+static const Axis ONE_STEP[] = {{1}};
+
 INLINE void loop_start(Loop *loop) {
     loop->rank = 0;
     loop->count = 1;
@@ -43,7 +46,9 @@ INLINE void loop_extend(Loop *loop, int64_t size, int64_t out, int64_t in, int64
 // Finishes a loop whose axes need no merging.
 INLINE void loop_close(Loop *loop) {
     if (loop->rank == 0 || loop->count == 0) {
-        loop->axes[0] = (Axis){.size = loop->count};
+        loop->axes[0].size = loop->count;
+        for (int k = 0; k < LOOP_ARRAYS; k++)
+            loop->axes[0].stride.of[k] = 0;
         loop->rank = 1;
     }
 }

@@ -65,11 +65,16 @@ bool is_overwritten(const ScatterPlan *plan) {
     if (plan->op != OP_SET || plan->loop.count < 2048 ||
         !same_format(plan->in_format, plan->out_format))
         return false;
-    Loop loop;
-    loop_copy(&loop, &plan->loop);
-    int64_t width = loop_widen_item(&loop, plan->out_format.size, INT64_MAX);
-    return !loop_stride_bits(&loop, OUT) && loop.count < INT32_MAX &&
-           loop.count / (width < 32 ? 4 : 2) >= plan->rule.size;
+    int64_t entries = 1;
+    for (int d = 0; d < plan->loop.rank; d++) {
+        const Axis *axis = &plan->loop.axes[d];
+        if (axis->stride.of[OUT] && axis->stride.of[AUX])
+            return false;
+        entries *= axis->stride.of[OUT] ? 1 : axis->size;
+    }
+    bool narrow = plan->loop.count * plan->out_format.size < 32 * entries;
+    return (entries >= 16 || plan->loop.rank <= 2) && entries < INT32_MAX &&
+           entries / (narrow ? 4 : 2) >= plan->rule.size;
 }
 
 Work scatter_work(const ScatterPlan *plan) {

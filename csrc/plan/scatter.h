@@ -43,7 +43,7 @@ void place_scatter(Placement *placement, const View *target, const View *indices
                    const View *values, Indexing indexing);
 int64_t count_entries(const Placement *placement);
 void plan_scatter(ScatterPlan *plan, Operator op, const Placement *placement);
-// True if the plan sets whole items, each so many times that only its last value is worth reading.
+// True if the plan sets whole slices, each so many times that only its last value is worth reading.
 bool is_overwritten(const ScatterPlan *plan);
 // Leaves the units to the back end.
 Work scatter_work(const ScatterPlan *plan);

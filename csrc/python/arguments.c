@@ -43,8 +43,8 @@ static int find_keyword(const Signature *signature, PyObject *keyword) {
     return -1;
 }
 
-Status match_arguments(const Signature *signature, PyObject *const *values, Py_ssize_t positional,
-                       PyObject *keywords, Arguments *arguments) {
+HOT Status match_arguments(const Signature *signature, PyObject *const *values,
+                           Py_ssize_t positional, PyObject *keywords, Arguments *arguments) {
     static const Arguments none;
     PyObject **slots = (PyObject **)arguments;
     *arguments = none;
@@ -92,7 +92,7 @@ Status parse_real(PyObject *argument, double *value) {
     return *value == -1 && PyErr_Occurred() ? RAISED : OK;
 }
 
-int find_choice(PyObject *argument, const char *const *choices, int count) {
+HOT int find_choice(PyObject *argument, const char *const *choices, int count) {
     if (!PyUnicode_Check(argument) || !PyUnicode_IS_ASCII(argument))
         return -1;
     const char *text = PyUnicode_DATA(argument);

@@ -20,8 +20,8 @@ static __attribute__((noinline)) PyObject *run_request(const Operation *operatio
     return request_finish(&request, operation->body(&request, arguments, operation->variant));
 }
 
-PyObject *run_operation(const Operation *operation, PyObject *const *values, Py_ssize_t positional,
-                        PyObject *keywords) {
+HOT PyObject *run_operation(const Operation *operation, PyObject *const *values,
+                            Py_ssize_t positional, PyObject *keywords) {
     Arguments arguments;
     Status status =
         match_arguments(&operation->signature, values, positional, keywords, &arguments);

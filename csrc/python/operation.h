@@ -21,8 +21,8 @@ PyObject *run_operation(const Operation *operation, PyObject *const *values, Py_
 // Defines `name_operation`. The parameters are given as Python would write them.
 #define OPERATION(name, body, variant, parameters, doc, ...)                                       \
     static Operation name##_operation;                                                             \
-    static PyObject *name##_entry(PyObject *module, PyObject *const *values,                       \
-                                  Py_ssize_t positional, PyObject *keywords) {                     \
+    static HOT PyObject *name##_entry(PyObject *module, PyObject *const *values,                   \
+                                      Py_ssize_t positional, PyObject *keywords) {                 \
         return run_operation(&name##_operation, values, positional, keywords);                     \
     }                                                                                              \
     static Operation name##_operation = {{#name, AS_METHOD(name##_entry),                          \

@@ -87,7 +87,7 @@ static PyObject *new_scalar(DType dtype) {
     return type->tp_alloc(type, 0);
 }
 
-PyObject *scalar_of(DType dtype, const void *bits) {
+HOT PyObject *scalar_of(DType dtype, const void *bits) {
     if (dtype == BOOL)
         return Py_NewRef(PyArrayScalar_FromLong(*(const char *)bits));
     PyObject *scalar = new_scalar(dtype);

@@ -7,8 +7,8 @@
 // Takes the last axis off an unfinished loop. Field by field, as it was written: a wider load would
 // have to wait for those stores.
 INLINE void pop_axis(Axis *axis, Loop *loop) {
-    static const Axis single = {1};
-    const volatile Axis *last = loop->rank ? &loop->axes[--loop->rank] : &single;
+
+    const volatile Axis *last = loop->rank ? &loop->axes[--loop->rank] : ONE_STEP;
     axis->size = last->size;
     for (int k = 0; k < LOOP_ARRAYS; k++)
         axis->stride.of[k] = last->stride.of[k];
@@ -16,7 +16,7 @@ INLINE void pop_axis(Axis *axis, Loop *loop) {
 
 // These two are false at an index that needs its mode's rule.
 INLINE bool gather_line(GatherTile *tile, const View *out, const View *idx) {
-    tile->lines = (Axis){1};
+    tile->lines = *ONE_STEP;
     tile->items = (Axis){out->shape.dims[0], {{tile->width, 0, idx->strides[0]}}};
     return LOOPS(gather_loops)->gather(tile, NULL) == out->shape.dims[0];
 }
@@ -67,7 +67,7 @@ INLINE bool is_small_gather(const View *x, const Shape *shape, int axis, bool al
     return count && bytes < GIL_RELEASED_FROM_BYTES && bytes <= MOST_STEPS * width;
 }
 
-PyObject *small_gather(const Arguments *arguments, int along) {
+HOT PyObject *small_gather(const Arguments *arguments, int along) {
     Operand x;
     Operand idx;
     Operand out;
@@ -96,7 +96,7 @@ PyObject *small_gather(const Arguments *arguments, int along) {
     return result;
 }
 
-PyObject *small_transpose(const Arguments *arguments, int unused) {
+HOT PyObject *small_transpose(const Arguments *arguments, int unused) {
     Operand x;
     Operand out;
     PyObject *axes = is_given(arguments->axes) ? arguments->axes : NULL;

@@ -59,7 +59,7 @@ static bool lacks_position(const FoldPlan *plan) {
     return signs < 0;
 }
 
-PyObject *small_reduce(const Arguments *arguments, int op) {
+HOT PyObject *small_reduce(const Arguments *arguments, int op) {
     Operand x;
     Operand out;
     PyObject *skipna = arguments->skipna;

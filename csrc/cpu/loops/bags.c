@@ -190,6 +190,8 @@ INLINE void fold_strips(FoldKind kind, bool weighted, DType source, uint64_t fli
             fold_strip((Strip){f, source, 1, false, lanes, lanes}, b);
         else if (columns <= 2 * lanes)
             fold_strip((Strip){f, source, 2, false, lanes, columns}, b);
+        else if (columns <= 3 * lanes)
+            fold_strip((Strip){f, source, 3, false, lanes, columns}, b);
         else if (columns <= 4 * lanes)
             fold_strip((Strip){f, source, 4, false, lanes, columns}, b);
         else if (columns <= 6 * lanes)

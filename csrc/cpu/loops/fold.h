@@ -44,7 +44,7 @@ typedef struct {
     void (*finish)(char *out, char *second, Partials all, int64_t count, const Fold *fold,
                    const Finish *finish, double uniform);
     // A whole plain reduction, an element at a time. It has two kept axes and two of entries.
-    void (*few)(const FoldPlan *plan, const char *in, const Axis axes[4]);
+    void (*few)(const FoldPlan *plan, const char *in, const Axis *const axes[4]);
 } FoldLoops;
 
 #define FOLD_NUMBER(kind, dtype, skipna, weighted)                                                 \

@@ -307,15 +307,15 @@ INLINE void store_finished(Fold f, char *out, DType to, DType from, uint64_t bit
         store_cast(out, to, from, bits);
 }
 
-INLINE void fold_few(Fold f, const FoldPlan *plan, const char *in, const Axis *axes) {
+INLINE void fold_few(Fold f, const FoldPlan *plan, const char *in, const Axis *const *axes) {
     const Finish finish = {plan->finish.op, FINISH_WRITE, plan->finish.dtype,
                            .ddof = plan->finish.ddof};
     const DType to = plan->out_format.dtype;
     const double count = (double)plan->entries.count;
-    for (int64_t a = 0; !f.weighted && a < axes[0].size; a++)
-        for (int64_t b = 0; b < axes[1].size; b++) {
-            Offsets at = advance(advance((Offsets){{0}}, axes[0].stride, a), axes[1].stride, b);
-            Partial p = fold_nest(f, in + at.of[IN], axes[2], axes[3]);
+    for (int64_t a = 0; !f.weighted && a < axes[0]->size; a++)
+        for (int64_t b = 0; b < axes[1]->size; b++) {
+            Offsets at = advance(advance((Offsets){{0}}, axes[0]->stride, a), axes[1]->stride, b);
+            Partial p = fold_nest(f, in + at.of[IN], *axes[2], *axes[3]);
             p.count = f.counts ? p.count : count;
             store_finished(f, plan->out + at.of[OUT], to, finish.dtype, result_of(f, finish, p));
             if (f.kind == FOLD_RANGE)
@@ -346,7 +346,7 @@ INLINE void fold_few(Fold f, const FoldPlan *plan, const char *in, const Axis *a
         finish_any(constant_fold(__VA_ARGS__, fold->flip), out, second, all, count, fold->counts,  \
                    *finish, uniform);                                                              \
     }                                                                                              \
-    static void name##_few(const FoldPlan *plan, const char *in, const Axis axes[4]) {             \
+    static void name##_few(const FoldPlan *plan, const char *in, const Axis *const axes[4]) {      \
         fold_few(constant_fold(__VA_ARGS__, plan->fold.flip), plan, in, axes);                     \
     }                                                                                              \
     static const FoldLoops name = {name##_start, name##_rows,   name##_items, name##_lines,        \

@@ -7,7 +7,7 @@
 #include "cpu/loops/positions.h"
 
 #ifdef __AVX512F__
-enum { TABLE_CHUNKS = 4, LOOKUPS_AT_ONCE = 1024 };
+enum { TABLE_CHUNKS = 16, LOOKUPS_AT_ONCE = 1024 };
 
 INLINE int64_t lane_size(int64_t width) { return greatest(width, 2); }
 
@@ -20,8 +20,8 @@ INLINE bool suits_lookup(const GatherTile *tile) {
     int64_t items = tile->items.size;
     int64_t bytes = size * lane_size(tile->width);
     int64_t fewest = tile->scale != tile->width   ? 2 * size + 32
-                     : tile->lines.stride.of[AUX] ? 24
-                                                  : 3 + bytes / VECTOR_BYTES;
+                     : tile->lines.stride.of[AUX] ? 24 + 3 * bytes / VECTOR_BYTES
+                                                  : 3 + 3 * bytes / VECTOR_BYTES;
     return bytes <= TABLE_CHUNKS * VECTOR_BYTES && items >= fewest &&
            items * tile->lines.size >= 48;
 }
@@ -32,14 +32,28 @@ INLINE __m512i pick_from_pair(int64_t lane, const __m512i *pair, __m512i picks) 
                        : _mm512_permutex2var_epi64(pair[0], picks, pair[1]);
 }
 
+INLINE __m512i pick_by_bit(int64_t lane, __m512i picks, int64_t bit, __m512i clear, __m512i set) {
+    __m512i bits = (__m512i)chunk_of(lane, (uint64_t)bit);
+    return lane == 2   ? _mm512_mask_mov_epi16(clear, _mm512_test_epi16_mask(picks, bits), set)
+           : lane == 4 ? _mm512_mask_mov_epi32(clear, _mm512_test_epi32_mask(picks, bits), set)
+                       : _mm512_mask_mov_epi64(clear, _mm512_test_epi64_mask(picks, bits), set);
+}
+
 INLINE Chunk pick_lanes(int64_t width, int chunks, const __m512i *table, const char *lanes) {
     const int64_t lane = lane_size(width);
     __m512i picks = _mm512_load_si512(lanes);
-    Chunk items = (Chunk)pick_from_pair(lane, table, picks);
-    if (chunks > 2)
-        items = select_lanes(lanes_above(signed_of_size(lane), (Chunk)picks,
-                                         chunk_of(lane, (uint64_t)(2 * VECTOR_BYTES / lane - 1))),
-                             (Chunk)pick_from_pair(lane, table + 2, picks), items);
+    __m512i found[TABLE_CHUNKS / 2];
+    UNROLLED
+    for (int64_t k = 0; 2 * k < chunks; k++)
+        found[k] = pick_from_pair(lane, table + 2 * k, picks);
+    UNROLLED
+    for (int level = 1; level < 4; level++) {
+        UNROLLED
+        for (int64_t k = 0; k < chunks >> (level + 1); k++)
+            found[k] = pick_by_bit(lane, picks, (VECTOR_BYTES / lane) << level, found[2 * k],
+                                   found[2 * k + 1]);
+    }
+    Chunk items = (Chunk)found[0];
     return width == 1 ? (Chunk)_mm512_castsi256_si512(_mm512_cvtepi16_epi8((__m512i)items)) : items;
 }
 
@@ -47,7 +61,7 @@ INLINE void look_up_line(int64_t width, int chunks, char *out, const char *in,
                          const __mmask64 *present, const char *lanes, int64_t count, bool stream) {
     const int64_t step = VECTOR_BYTES / lane_size(width);
     __m512i table[TABLE_CHUNKS] = {0};
-    UNROLLED
+#pragma GCC unroll 16
     for (int64_t k = 0; k < chunks; k++) {
         const char *part = in + k * step * width;
         table[k] = width == 1
@@ -104,9 +118,11 @@ INLINE int64_t look_up_tile(int64_t width, int chunks, const GatherTile *given, 
 
 INLINE int64_t look_up_width(int64_t width, const GatherTile *tile, bool stream) {
     int64_t bytes = ((int64_t)tile->last + 1) * lane_size(width);
-    return bytes <= VECTOR_BYTES       ? look_up_tile(width, 1, tile, stream)
-           : bytes <= 2 * VECTOR_BYTES ? look_up_tile(width, 2, tile, stream)
-                                       : look_up_tile(width, TABLE_CHUNKS, tile, stream);
+    return bytes <= VECTOR_BYTES                ? look_up_tile(width, 1, tile, stream)
+           : bytes <= INT64_C(2) * VECTOR_BYTES ? look_up_tile(width, 2, tile, stream)
+           : bytes <= INT64_C(4) * VECTOR_BYTES ? look_up_tile(width, 4, tile, stream)
+           : bytes <= INT64_C(8) * VECTOR_BYTES ? look_up_tile(width, 8, tile, stream)
+                                                : look_up_tile(width, TABLE_CHUNKS, tile, stream);
 }
 
 static __attribute__((noinline)) int64_t look_up(const GatherTile *tile, bool stream) {

@@ -93,8 +93,11 @@ static void series(int64_t *numbers, int64_t count, int64_t first, int64_t step)
         numbers[i] = first;
 }
 
-static void scale(int64_t *numbers, int64_t count, int64_t factor) {
-    for (int64_t i = 0; i < count; i++)
+static void scale(int64_t *restrict numbers, int64_t count, int64_t factor,
+                  const int64_t *restrict terms) {
+    for (int64_t i = 0; terms && i < count; i++)
+        numbers[i] = numbers[i] * factor + terms[i];
+    for (int64_t i = 0; !terms && i < count; i++)
         numbers[i] *= factor;
 }
 

@@ -19,7 +19,8 @@ typedef struct {
     // raises on, which is left as it was.
     int64_t (*resolve)(int64_t *indices, int64_t count, IndexRule rule);
     void (*series)(int64_t *numbers, int64_t count, int64_t first, int64_t step);
-    void (*scale)(int64_t *numbers, int64_t count, int64_t factor);
+    // Then adds `terms`, unless that is NULL.
+    void (*scale)(int64_t *numbers, int64_t count, int64_t factor, const int64_t *terms);
     // Replaces each `number` by one of the `ways` numbers from `first` on; `ways` is a power of
     // two.
     void (*deal)(int64_t *numbers, int64_t count, int64_t number, int64_t first, int64_t ways);

@@ -34,6 +34,8 @@ INLINE bool has_half_nan(DType dtype, uint64_t a, uint64_t b) {
 
 // True if `value` certainly leaves an extreme as it is.
 INLINE bool loses(Operator op, DType dtype, uint64_t old, uint64_t value) {
+    if (!is_float(dtype))
+        return combine(op, dtype, old, value) == old;
     if (dtype_size(dtype) == 2)
         return half_is_below(old, value) != (op == OP_MAX) && !has_half_nan(dtype, old, value);
     uint64_t a = op == OP_MAX ? value : old;
@@ -79,6 +81,17 @@ INLINE int64_t combine_run(Operator op, DType dtype, UpdateRun r, bool crowded) 
             update_one(op, dtype, out, value);
     }
     return r.count;
+}
+
+// With constant steps, the address of a store is known sooner, and so fewer loads wait for it.
+INLINE int64_t combine_any_run(Operator op, DType dtype, UpdateRun r) {
+    const int size = dtype_size(dtype);
+    bool crowded = is_extreme(op) && r.crowded;
+    if (size < 2 || op == OP_PROD || is_bitwise(op) || r.pitch != size || r.out_step ||
+        r.in_step != size || !r.index_step)
+        return crowded ? combine_run(op, dtype, r, true) : combine_run(op, dtype, r, false);
+    UpdateRun packed = {r.out, r.in, r.indices, 0, size, 8, size, r.count, r.size};
+    return crowded ? combine_run(op, dtype, packed, true) : combine_run(op, dtype, packed, false);
 }
 
 INLINE void set_all(int64_t word, int64_t width, Updates u) {
@@ -158,11 +171,7 @@ INLINE void combine_all(Operator op, DType dtype, Updates u) {
 
 // Functions of their own: inside one large function these loops run short of registers.
 #define DEFINE_RUN(OP, DTYPE)                                                                      \
-    static int64_t run_##OP##_##DTYPE(const UpdateRun *r) {                                        \
-        return is_extreme(OP) && is_float(DTYPE) && r->crowded                                     \
-                   ? combine_run(OP, DTYPE, *r, true)                                              \
-                   : combine_run(OP, DTYPE, *r, false);                                            \
-    }
+    static int64_t run_##OP##_##DTYPE(const UpdateRun *r) { return combine_any_run(OP, DTYPE, *r); }
 #define DEFINE_LIST(OP, DTYPE)                                                                     \
     static void list_##OP##_##DTYPE(const Updates *u) { combine_all(OP, DTYPE, *u); }
 FOR_EACH_SIZE(DEFINE_RUN, OP_SET)
