@@ -5,7 +5,16 @@ import pytest
 
 import simtops
 
-from .arrays import assert_same_bits, order_sensitive, pick, random_axis, random_shape, shifted
+from .arrays import (
+    WRITABLE_LAYOUTS,
+    assert_same_bits,
+    awkward,
+    order_sensitive,
+    pick,
+    random_axis,
+    random_shape,
+    shifted,
+)
 from .backends import ISAS, per_device
 
 pytestmark = per_device
@@ -74,6 +83,19 @@ def test_random_shapes(backend, cases, set_isa, op):
             moved = shifted(x, x.itemsize * rng.integers(8))[..., ::step]
             results.append(getattr(backend, op)(moved, axis, launch=pick(rng, backend.launches())))
         assert_same_bits(*results)
+
+
+@pytest.mark.parametrize("op", ["sum", "var", "segment_reduce"])
+def test_the_layout_of_out(backend, cases, op):
+    for rng in cases:
+        shape = random_shape(rng, (1, 3), limit=pick(rng, [300, 20_000]), empty=False)
+        x, axis = order_sensitive(rng, shape, "f8"), random_axis(rng, len(shape))
+        groups = simtops.Segments(ids=rng.integers(2, size=shape[axis]), size=2)
+        arguments = (x, groups) if op == "segment_reduce" else (x,)
+        expected = np.asarray(getattr(backend, op)(*arguments, axis=axis))
+        out = awkward(rng, np.zeros_like(expected), WRITABLE_LAYOUTS)
+        getattr(backend, op)(*arguments, axis=axis, out=out)
+        assert_same_bits(out.astype("f8"), expected)
 
 
 @dtypes

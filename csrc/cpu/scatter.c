@@ -134,7 +134,7 @@ static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t cou
             run.out + wide[0] * run.pitch, run.in, &(int64_t){0}, &(int64_t){0}, 1, count};
         LOOPS(update_loops)->apply(plan->op, job->format, &row);
         return count;
-    } else if (plan->op == OP_SET && !job->staged) {
+    } else if (job->format.dtype == OPAQUE) {
         LOOPS(move_loops)
             ->copy(run.out + wide[0] * run.pitch, run.out_step, run.in, run.in_step, count,
                    job->format.size);

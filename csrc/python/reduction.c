@@ -46,6 +46,10 @@ Status parse_reduction(Request *request, const Operand *x, Reduction *r) {
     return request_item(request, arguments->fill_value, &type, &r->fill);
 }
 
+static bool keeps_several_axes(const Reduction *reduction, const Shape *shape) {
+    return shape->ndim + is_complex(reduction->result) > 1 + reduction->segmented;
+}
+
 Status reduction_output(Request *request, PyObject *out, Reduction *reduction, const Shape *shape,
                         Operand **operand) {
     if (reduction->mode == FINISH_LATER)
@@ -61,5 +65,11 @@ Status reduction_output(Request *request, PyObject *out, Reduction *reduction, c
         reduction->result = written->dtype;
     if (written->dtype != reduction->result)
         *written = type.format;
+    // The output's layout decides which axes merge, and so could change the order of a sum.
+    const View *view = &(*operand)->view;
+    if (is_float(real_part(written->dtype)) && !is_extreme(reduction->op) &&
+        (view->format.swapped ||
+         (keeps_several_axes(reduction, shape) && !view_is_contiguous(view))))
+        request->outputs[request->output_count - 1].staged = true;
     return OK;
 }

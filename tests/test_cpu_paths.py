@@ -1,0 +1,165 @@
+"""The CPU's special loops, which only certain sizes reach, against NumPy and exact arithmetic."""
+
+import statistics
+import time
+
+import numpy as np
+import pytest
+
+import simtops
+
+from . import reference
+from .arrays import (
+    FLOATS,
+    INTEGERS,
+    REALS,
+    WRITABLE_LAYOUTS,
+    assert_close,
+    assert_same,
+    assert_same_bits,
+    awkward,
+    operands,
+    order_sensitive,
+    pick,
+    random_bits,
+    random_indices,
+    small_numbers,
+)
+from .backends import ISAS
+
+
+@pytest.fixture(params=ISAS)
+def _each_isa(request, set_isa):
+    set_isa(request.param)
+
+
+each_isa = pytest.mark.usefixtures("_each_isa")
+
+
+@each_isa
+def test_gathers_from_short_tables(cases):
+    for rng in cases:
+        size = int(2 ** rng.integers(10) + rng.integers(-1, 2)) or 1
+        lines, count = pick(rng, [(1, 700), (1, 2500), (3, 1100), (40, 9), (40, 90), (20, 1030)])
+        x = awkward(rng, random_bits(rng, (lines, size), pick(rng, REALS)))
+        mode = pick(rng, ["raise", "clip", "fill"])
+        idx = rng.integers(size, size=(lines, count)).astype(pick(rng, INTEGERS[3:]))
+        if rng.random() < 0.3:
+            idx[rng.integers(lines), rng.integers(count)] = size - (mode == "raise")
+        keywords = pick(rng, [{"mode": mode}, {}] if mode == "raise" else [{"mode": mode}])
+        assert_same_bits(
+            simtops.gather_along_axis(x, idx, **keywords),
+            reference.gather_along_axis(x, idx, mode=mode),
+        )
+        for row in idx[:3]:
+            assert_same_bits(
+                simtops.gather(x, row, 1, **keywords), reference.gather(x, row, 1, mode=mode)
+            )
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+def test_a_streamed_gather_from_a_short_table(rng, dtype):
+    x, idx = random_bits(rng, 20, dtype), rng.integers(20, size=2_000_003)
+    out = np.empty(len(idx) + 1, dtype)[1:]
+    assert_same_bits(simtops.gather(x, idx, out=out), x[idx])
+    idx[1_500_001] = 20
+    with pytest.raises(IndexError, match="index 20 "):
+        simtops.gather(x, idx)
+
+
+@each_isa
+def test_few_rows_read_many_times(cases):
+    for rng in cases:
+        rows, columns = int(rng.integers(1, 60)), int(rng.integers(2, 150))
+        x = awkward(rng, small_numbers(rng, (rows, columns), pick(rng, FLOATS + INTEGERS[2:5])))
+        idx = random_indices(rng, 300, rows)
+        assert_same_bits(simtops.gather(x, idx), x[idx])
+        ids, op = np.sort(rng.integers(4, size=300)), pick(rng, ["sum", "mean", "max", "argmin"])
+        segments = simtops.Segments(offsets=np.searchsorted(ids, np.arange(6)))
+        compare = assert_close if op == "mean" else assert_same
+        compare(
+            simtops.gather_reduce(x, idx, segments, op),
+            reference.segment_reduce(x[idx], ids, 5, op),
+        )
+
+
+def test_a_table_of_several_strips(rng):
+    x = small_numbers(rng, (1000, 133), "f4").copy("F")
+    idx, bags = rng.integers(1000, size=2400), simtops.Segments(offsets=np.arange(0, 2401, 8))
+    assert_same(simtops.gather_reduce(x, idx, bags), x[idx].reshape(300, 8, 133).sum(1))
+
+
+@each_isa
+def test_slices_that_are_hit_many_times(cases):
+    for rng in cases:
+        shape = [pick(rng, [1, 2, 5, 19]), pick(rng, [1, 3, 8, 45, 300])]
+        axis, size, count = int(rng.integers(3)), int(rng.integers(1, 12)), pick(rng, [6, 40, 150])
+        dtype, op = pick(rng, REALS), pick(rng, ["set", "set", "sum", "min", "max"])
+        target = operands(rng, np.insert(shape, axis, size), dtype, op)
+        values = awkward(rng, operands(rng, np.insert(shape, axis, count), dtype, op))
+        mode = pick(rng, ["raise", "wrap", "drop"])
+        idx = random_indices(rng, count, size, mode)
+        expected = reference.scatter(target, idx, values, axis, op=op, mode=mode)
+        target = awkward(rng, target, WRITABLE_LAYOUTS)
+        simtops.scatter(target, idx, values, axis, op=op, mode=mode)
+        assert_same(target.astype(dtype), expected)
+
+
+@pytest.mark.parametrize("op", ["sum", "min"])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_wide_rows_of_a_large_target(rng, op, dtype):
+    target, values = (small_numbers(rng, (rows, 8203), dtype) for rows in (260, 520))
+    idx, expected = rng.integers(260, size=520), target.astype("f8")
+    for position, row in zip(idx, values, strict=True):
+        reference.UFUNCS[op](expected[position], row, out=expected[position])
+    assert_same(simtops.scatter(target, idx, values, op=op), expected.astype(dtype))
+
+
+@each_isa
+@pytest.mark.parametrize(("op", "name"), [("min", "minimum"), ("max", "maximum")])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("repeats", [1, 70])
+def test_scattered_extremes_of_special_numbers(op, name, dtype, repeats):
+    special = [0.0, -0.0, 1, -1, 2, -2, 2.0**-24, -(2.0**-24), np.inf, -np.inf, np.nan, -np.nan]
+    old, new = (side.ravel().astype(dtype) for side in np.meshgrid(special, special))
+    idx, values = np.tile(np.arange(len(old)), repeats), np.tile(new, repeats)
+    assert_same_bits(
+        simtops.scatter(old.copy(), idx, values, op=op), getattr(simtops, name)(old, new)
+    )
+
+
+@each_isa
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2"])
+def test_variances_of_small_integers(rng, dtype):
+    low, high = (0, 1) if dtype == "?" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    lines = np.full((4, 70_001), [[low], [high], [high], [low]], dtype)
+    lines[2, 0] = low
+    lines[3] = random_bits(rng, 70_001, dtype)
+    exact = np.array([float(statistics.pvariance(line.astype(int).tolist())) for line in lines])
+    np.testing.assert_allclose(simtops.var(lines, 1), exact, rtol=2.0**-49)
+
+
+@each_isa
+@pytest.mark.parametrize("op", ["min", "max", "argmin", "argmax"])
+def test_bools_whose_answer_comes_early_or_late(cases, op):
+    for rng in cases:
+        x = np.full((pick(rng, [1, 3, 60]), 1500), rng.random() < 0.5)
+        x[np.arange(len(x)), rng.integers(pick(rng, [5, 130, 1500]), size=len(x))] ^= True
+        x = awkward(rng, x)
+        for axis in (None, 1):
+            assert_same(getattr(simtops, op)(x, axis, device="cpu"), getattr(np, op)(x, axis))
+
+
+@pytest.mark.parametrize("count", [40_000, 200_003, 600_007])
+def test_calls_that_find_the_workers_asleep(rng, count):
+    x, idx = order_sensitive(rng, count, "f8"), rng.integers(count, size=count)
+    simtops.set_num_threads(3)
+    for call in (
+        lambda **keywords: simtops.gather(x, idx, **keywords),
+        lambda **keywords: simtops.var(x, **keywords),
+        lambda **keywords: simtops.cumsum(x, **keywords),
+        lambda **keywords: simtops.blur(x, 2, **keywords),
+        lambda **keywords: simtops.scatter(np.zeros(99), idx % 99, x, op="sum", **keywords),
+    ):
+        time.sleep(0.002)
+        assert_same_bits(call(), call(launch=simtops.Launch(1)))

@@ -1,0 +1,140 @@
+"""A small call with no `out`, `device` or `launch` takes a shortcut, which must never show."""
+
+import numpy as np
+import pytest
+
+import simtops
+
+from .arrays import (
+    BFLOAT16,
+    COMPLEX,
+    FLOATS,
+    INTEGERS,
+    REALS,
+    WRITABLE_LAYOUTS,
+    assert_same_bits,
+    awkward,
+    order_sensitive,
+    pick,
+    random_axis,
+    random_bits,
+    random_shape,
+    sprinkle,
+)
+from .backends import ISAS
+from .operations import parts
+
+pytestmark = pytest.mark.filterwarnings("ignore")
+
+NUMBERS = [dtype for dtype in REALS + COMPLEX if dtype not in BFLOAT16]
+REDUCTIONS = ["sum", "prod", "mean", "min", "max", "minmax", "argmin", "argmax", "var", "std"]
+TENSOR_LAYOUTS = {
+    name: WRITABLE_LAYOUTS[name]
+    for name in ("contiguous", "fortran", "rotated", "strided", "padded")
+}
+
+
+def numbers(rng, shape, dtype=None):
+    dtype = dtype or pick(rng, NUMBERS + FLOATS[1:3] * 3)
+    if dtype not in FLOATS[1:3]:
+        return random_bits(rng, shape, dtype)
+    x = order_sensitive(rng, shape, dtype) * dtype.type(2.0**-50)
+    return sprinkle(rng, x, [np.nan, np.inf, 0.0, -0.0], pick(rng, [0, 0, 0.1, 1]))
+
+
+def indices(rng, shape, size):
+    low, high = pick(rng, [(0, size)] * 6 + [(-size, size), (0, size + 1)])
+    return rng.integers(low, high, shape).astype(pick(rng, INTEGERS))
+
+
+def draw(rng, name):
+    """The arrays of a call, and its keywords."""
+    shape = random_shape(rng, (1, 4), limit=pick(rng, [20, 200, 2000, 20_000]), empty=False)
+    x, axis = numbers(rng, shape), random_axis(rng, len(shape))
+    moved = list(shape)
+    moved[axis] = pick(rng, [1, 2, 3, 7, 40, 70])
+    idx = indices(rng, moved if name.endswith("axis") else moved[axis], shape[axis])
+    if name.startswith("gather"):
+        return [x, idx], {"axis": axis}
+    if name.startswith("scatter"):
+        op = pick(rng, ["set", "sum", "sum", "prod", "min", "max", "xor"])
+        return [x, idx, numbers(rng, moved, x.dtype)], {"axis": axis, "op": op}
+    axes = tuple(map(int, rng.permutation(len(shape))))
+    if name == "transpose":
+        return [x], {"axes": pick(rng, [None, axes])}
+    if name in REDUCTIONS:
+        return [x], {"axis": pick(rng, [None, axis, axis, axes[:2]]), "skipna": rng.random() < 0.3}
+    other = [1 if rng.random() < 0.2 else n for n in shape]
+    return [x, numbers(rng, other, pick(rng, [x.dtype, x.dtype, None]))], {}
+
+
+def outcome(name, seed, place, **more):
+    rng = np.random.default_rng(seed)
+    arrays, keywords = draw(rng, name)
+    arrays = [place(rng, array) for array in arrays]
+    try:
+        return parts(getattr(simtops, name)(*arrays, **keywords, **more))
+    except (IndexError, TypeError, ValueError) as refusal:
+        return type(refusal), arrays[0]
+
+
+def as_array(rng, x):
+    return awkward(rng, x, WRITABLE_LAYOUTS)
+
+
+def as_tensor(rng, x):
+    return pytest.importorskip("torch").from_numpy(awkward(rng, x, TENSOR_LAYOUTS))
+
+
+def long_strides(x):
+    return [stride for stride, n in zip(x.strides, x.shape, strict=True) if n > 1]
+
+
+@pytest.mark.parametrize("place", [as_array, as_tensor])
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("gather", "gather_along_axis", "scatter", "scatter_along_axis", "transpose"),
+        *("add", "multiply", "minimum", "maximum", *REDUCTIONS),
+    ],
+)
+def test_a_shortcut_gives_the_very_result_of_the_general_way(cases, set_isa, name, place):
+    for rng in cases:
+        seed = rng.integers(2**62)
+        set_isa(pick(rng, ISAS))
+        short = outcome(name, seed, place)
+        set_isa(pick(rng, ISAS))
+        for ours, theirs in zip(short, outcome(name, seed, place, device="cpu"), strict=True):
+            assert type(ours) is type(theirs)
+            if isinstance(ours, type):
+                assert ours is theirs
+                continue
+            assert_same_bits(ours, theirs)
+            assert long_strides(np.asarray(ours)) == long_strides(np.asarray(theirs))
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        simtops.sum,
+        simtops.transpose,
+        lambda t: simtops.gather(t, np.arange(2)),
+        lambda t: simtops.add(np.ones(2, "f4"), t),
+        lambda t: simtops.scatter(np.ones(2, "f4"), np.arange(2), t),
+        lambda t: simtops.scatter(t, np.arange(2), np.ones(2, "f4")),
+    ],
+)
+def test_a_tensor_that_hides_something_is_refused(call):
+    torch = pytest.importorskip("torch")
+    call(torch.ones(2))
+    with pytest.raises(TypeError, match="gradients"):
+        call(torch.ones(2, requires_grad=True))
+    with pytest.raises(TypeError, match="negated"):
+        call(torch.ones(2, dtype=torch.complex64).conj().imag)
+
+
+def test_a_scatter_from_its_own_target():
+    x = np.arange(5)
+    assert simtops.scatter(x, np.arange(1, 5), x[:-1]).tolist() == [0, 0, 1, 2, 3]
+    x = np.array([1, 2, 0])
+    assert simtops.scatter(x, x, np.array([7, 8, 9])).tolist() == [9, 7, 8]
