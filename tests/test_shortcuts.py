@@ -62,6 +62,8 @@ def draw(rng, name):
     axes = tuple(map(int, rng.permutation(len(shape))))
     if name == "transpose":
         return [x], {"axes": pick(rng, [None, axes])}
+    if name == "cumsum":
+        return [x], {"axis": pick(rng, [None, axis, axis, axis])}
     if name in REDUCTIONS:
         return [x], {"axis": pick(rng, [None, axis, axis, axes[:2]]), "skipna": rng.random() < 0.3}
     other = [1 if rng.random() < 0.2 else n for n in shape]
@@ -95,7 +97,7 @@ def long_strides(x):
     "name",
     [
         *("gather", "gather_along_axis", "scatter", "scatter_along_axis", "transpose"),
-        *("add", "multiply", "minimum", "maximum", *REDUCTIONS),
+        *("add", "multiply", "minimum", "maximum", "cumsum", *REDUCTIONS),
     ],
 )
 def test_a_shortcut_gives_the_very_result_of_the_general_way(cases, set_isa, name, place):

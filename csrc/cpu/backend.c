@@ -53,13 +53,13 @@ static void start_alone(Job *job) {
 static void share_job(const Call *call, const Work *work, Job job) {
     // About what one core gets through, at its fastest, while another wakes up.
     const int64_t brief_bytes = 768 * KIB;
-    bool brief = work->bytes < brief_bytes;
+    bool brief = effort_of(work) < brief_bytes;
     if (job.blocks > 1 && call->cores > 1 && !call->override.blocks && !work->indivisible &&
         job.units >= FINE_BLOCKS && job.units > job.blocks && pool_is_asleep()) {
-        if (work->bytes < brief_bytes / 4) {
+        if (effort_of(work) < brief_bytes / 4) {
             job.task(job.context, (Block){0, job.units, 0});
             job.units = 0;
-        } else if (work->bytes < 8 * brief_bytes) {
+        } else if (effort_of(work) < 8 * brief_bytes) {
             start_alone(&job);
         }
         // A latecomer then holds up the end by little.

@@ -49,8 +49,8 @@ static void fold_band(const Folder *folder, Partials all, Entries band, int64_t 
     const FoldPlan *plan = folder->plan;
     int64_t offsets[STAGE];
     folder_stage(folder, buffer,
-                 (Tile){run_at(in, innermost(&plan->kept)->stride.of[IN], plan->in_format),
-                        plan->entries.axes[0].stride.of[IN], band.count, band.columns});
+                 (Sheet){run_at(in, innermost(&plan->kept)->stride.of[IN], plan->in_format),
+                         plan->entries.axes[0].stride.of[IN], band.count, band.columns});
     for (int64_t i = 0; i < band.count; i++) {
         offsets[i] = i * band.columns * folder->size;
         slots[i] *= band.columns;

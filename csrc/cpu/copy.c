@@ -227,6 +227,11 @@ Status cpu_copy(Call *call, const CopyPlan *plan) {
     Work work = {plan_is_transpose(plan, SMALLEST_TILE) ? PATTERN_TRANSPOSE : PATTERN_COPY,
                  plan->in_format.size, count * (plan->in_format.size + plan->out_format.size),
                  count};
+    if (work.pattern == PATTERN_TRANSPOSE)
+        work.slow_bytes =
+            plan->loop.rank > 2 || plan->loop.axes[plan->read_axis].stride.of[IN] != work.width
+                ? 2 * work.bytes + 8 * count
+                : 0;
     Launch launch;
     TRY(call_launch(call, work, &launch));
     if (!call->probe && copy_if_tiny(plan))

@@ -18,42 +18,43 @@ static void hand_on(const FoldPlan *plan, Partials all, Results r) {
         }
 }
 
-static void put_tile(const FoldPlan *plan, Tile tile, Run from) {
-    int64_t from_pitch = tile.count * from.stride;
+static void put_sheet(const FoldPlan *plan, Sheet sheet, Run from) {
+    int64_t from_pitch = sheet.count * from.stride;
     if (plan->finish.mode == FINISH_WRITE) {
-        copy_tile(tile.run, tile.pitch, from, from_pitch, tile.lines, tile.count);
+        copy_tile(sheet.run, sheet.pitch, from, from_pitch, sheet.lines, sheet.count);
         return;
     }
     alignas(CACHE_LINE) uint64_t copy[SLOTS];
-    DType dtype = tile.run.format.dtype;
-    int64_t pitch = tile.count * tile.run.format.size;
-    bool packed = tile.lines == 1 && is_packed(tile.run, dtype);
-    Run target = packed ? tile.run : packed_run(copy, dtype);
+    DType dtype = sheet.run.format.dtype;
+    int64_t pitch = sheet.count * sheet.run.format.size;
+    bool packed = sheet.lines == 1 && is_packed(sheet.run, dtype);
+    Run target = packed ? sheet.run : packed_run(copy, dtype);
     if (!packed)
-        copy_tile(target, pitch, tile.run, tile.pitch, tile.lines, tile.count);
+        copy_tile(target, pitch, sheet.run, sheet.pitch, sheet.lines, sheet.count);
     LOOPS(update_loops)
         ->merge(plan->finish.op, target.data, dtype, from.data, from.format.dtype,
-                tile.lines * tile.count);
+                sheet.lines * sheet.count);
     if (!packed)
-        copy_tile(tile.run, tile.pitch, target, pitch, tile.lines, tile.count);
+        copy_tile(sheet.run, sheet.pitch, target, pitch, sheet.lines, sheet.count);
 }
 
 static void put_flat(const FoldPlan *plan, Flat out, Results r, Run from) {
     for (int64_t done = 0; done < r.columns;) {
-        Tile tile = flat_tile(out, r.column + done, r.columns - done);
-        put_tile(plan, tile, from);
-        done += tile.lines * tile.count;
-        from.data += tile.lines * tile.count * from.stride;
+        Sheet sheet = flat_sheet(out, r.column + done, r.columns - done);
+        put_sheet(plan, sheet, from);
+        done += sheet.lines * sheet.count;
+        from.data += sheet.lines * sheet.count * from.stride;
     }
 }
 
-bool results_as_tile(const FoldPlan *plan, Results r, Tile *tile) {
+bool results_as_sheet(const FoldPlan *plan, Results r, Sheet *sheet) {
     if (plan->grouping.labels || plan->rows.rank > 1)
         return false;
     int64_t pitch = plan->rows.axes[0].stride.of[IN];
-    Tile row = flat_tile(flat_of(&plan->kept, OUT, plan->out + r.segment * pitch, plan->out_format),
-                         r.column, r.columns);
-    *tile = (Tile){row.run, pitch, r.segments, r.columns};
+    Sheet row =
+        flat_sheet(flat_of(&plan->kept, OUT, plan->out + r.segment * pitch, plan->out_format),
+                   r.column, r.columns);
+    *sheet = (Sheet){row.run, pitch, r.segments, r.columns};
     return row.count == r.columns;
 }
 
@@ -84,16 +85,16 @@ static void put_rows(const FoldPlan *plan, Results r, Run from) {
 }
 
 void put_results(const FoldPlan *plan, Results r, const char *results, DType dtype) {
-    Tile tile;
-    if (!results_as_tile(plan, r, &tile)) {
+    Sheet sheet;
+    if (!results_as_sheet(plan, r, &sheet)) {
         put_rows(plan, r, packed_run(results, dtype));
         return;
     }
     if (r.columns == 1)
-        tile.run.stride = tile.pitch;
-    if (tile.pitch == r.columns * tile.run.stride)
-        tile = (Tile){tile.run, 0, 1, r.segments * r.columns};
-    put_tile(plan, tile, packed_run(results, dtype));
+        sheet.run.stride = sheet.pitch;
+    if (sheet.pitch == r.columns * sheet.run.stride)
+        sheet = (Sheet){sheet.run, 0, 1, r.segments * r.columns};
+    put_sheet(plan, sheet, packed_run(results, dtype));
 }
 
 void folder_deliver(const Folder *folder, Partials all, Results r, char *buffer) {

@@ -41,6 +41,7 @@ Status cpu_scatter(Call *call, const struct ScatterPlan *plan);
 Status cpu_scatter_winners(Call *call, const struct ScatterPlan *plan);
 Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crowded);
 Status cpu_scan(Call *call, const struct ScanPlan *plan);
+void cpu_scan_inline(const struct ScanPlan *plan); // as cpu_copy_inline
 Status cpu_map(Call *call, const struct MapPlan *plan);
-void cpu_map_inline(const struct MapPlan *plan); // likewise
+void cpu_map_inline(const struct MapPlan *plan); // as cpu_copy_inline
 Status cpu_stencil(Call *call, const struct StencilPlan *plan);

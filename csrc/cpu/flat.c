@@ -5,12 +5,12 @@
 const char *flat_read(void *buffer, DType dtype, Flat flat, int64_t first, int64_t count) {
     int64_t size = dtype_size(dtype);
     for (int64_t done = 0; done < count;) {
-        Tile tile = flat_tile(flat, first + done, count - done);
-        if (tile.count == count)
-            return stage_run(buffer, dtype, tile.run, count);
-        copy_tile(packed_run((char *)buffer + done * size, dtype), tile.count * size, tile.run,
-                  tile.pitch, tile.lines, tile.count);
-        done += tile.lines * tile.count;
+        Sheet sheet = flat_sheet(flat, first + done, count - done);
+        if (sheet.count == count)
+            return stage_run(buffer, dtype, sheet.run, count);
+        copy_tile(packed_run((char *)buffer + done * size, dtype), sheet.count * size, sheet.run,
+                  sheet.pitch, sheet.lines, sheet.count);
+        done += sheet.lines * sheet.count;
     }
     return buffer;
 }
@@ -35,16 +35,16 @@ void flat_offsets(int64_t *offsets, const Loop *loop, int array, int64_t first, 
 bool flat_positions(int64_t *positions, Flat indices, int64_t first, int64_t count, IndexRule rule,
                     BadIndex *bad) {
     for (int64_t done = 0; done < count;) {
-        Tile tile = flat_tile(indices, first + done, count - done);
-        if (tile.lines > 1 && tile.count < 96) {
+        Sheet sheet = flat_sheet(indices, first + done, count - done);
+        if (sheet.lines > 1 && sheet.count < 96) {
             // Short lines are gathered first. Any of their bad indices may then be the one named.
             DType dtype = rule.dtype == UINT64 ? UINT64 : INT64;
             flat_read(positions, dtype, indices, first, count);
             return read_positions(positions, packed_run(positions, dtype), count, rule, bad);
         }
-        if (!read_positions(positions + done, tile.run, tile.count, rule, bad))
+        if (!read_positions(positions + done, sheet.run, sheet.count, rule, bad))
             return false;
-        done += tile.count;
+        done += sheet.count;
     }
     return true;
 }

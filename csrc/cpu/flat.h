@@ -16,25 +16,25 @@ typedef struct {
 typedef struct {
     Run run;
     int64_t pitch, lines, count;
-} Tile;
+} Sheet;
 
 INLINE Flat flat_of(const Loop *loop, int array, const void *data, Format format) {
     return (Flat){loop, array, (char *)data, format};
 }
 
-// The largest tile that starts at step `first` and has at most `count` steps.
-INLINE Tile flat_tile(Flat flat, int64_t first, int64_t count) {
+// The largest sheet that starts at step `first` and has at most `count` steps.
+INLINE Sheet flat_sheet(Flat flat, int64_t first, int64_t count) {
     const Axis *inner = innermost(flat.loop);
     int64_t stride = inner->stride.of[flat.array];
     if (flat.loop->rank == 1)
-        return (Tile){run_at(flat.data + first * stride, stride, flat.format), 0, 1, count};
+        return (Sheet){run_at(flat.data + first * stride, stride, flat.format), 0, 1, count};
     Run run = run_at(flat.data + locate(flat.loop, first).of[flat.array], stride, flat.format);
     int64_t within = first % inner->size;
     if (within || count < inner->size)
-        return (Tile){run, 0, 1, least(count, inner->size - within)};
+        return (Sheet){run, 0, 1, least(count, inner->size - within)};
     const Axis *outer = inner - 1;
     int64_t lines = least(count / inner->size, outer->size - first / inner->size % outer->size);
-    return (Tile){run, outer->stride.of[flat.array], lines, inner->size};
+    return (Sheet){run, outer->stride.of[flat.array], lines, inner->size};
 }
 
 // The steps themselves if they are packed as `dtype`, else a copy in `buffer`.

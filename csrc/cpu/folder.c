@@ -36,19 +36,19 @@ static void stage_in_two_casts(const Folder *folder, char *buffer, Run run, int6
             store_bits(folder->size, buffer, i, from_double(dtype, NAN));
 }
 
-void folder_stage(const Folder *folder, char *buffer, Tile tile) {
-    Run run = tile.run;
+void folder_stage(const Folder *folder, char *buffer, Sheet sheet) {
+    Run run = sheet.run;
 
     if (!folder->casts_twice) {
-        copy_tile(packed_run(buffer, folder->plan->fold.dtype), tile.count * folder->size, run,
-                  tile.pitch, tile.lines, tile.count);
+        copy_tile(packed_run(buffer, folder->plan->fold.dtype), sheet.count * folder->size, run,
+                  sheet.pitch, sheet.lines, sheet.count);
         return;
     }
-    for (int64_t line = 0; line < tile.lines; line++)
-        for (int64_t i = 0; i < tile.count; i += STAGE) {
-            run.data = tile.run.data + line * tile.pitch + i * run.stride;
-            stage_in_two_casts(folder, buffer + (line * tile.count + i) * folder->size, run,
-                               least(STAGE, tile.count - i));
+    for (int64_t line = 0; line < sheet.lines; line++)
+        for (int64_t i = 0; i < sheet.count; i += STAGE) {
+            run.data = sheet.run.data + line * sheet.pitch + i * run.stride;
+            stage_in_two_casts(folder, buffer + (line * sheet.count + i) * folder->size, run,
+                               least(STAGE, sheet.count - i));
         }
 }
 
@@ -56,11 +56,11 @@ const char *folder_read(const Folder *folder, char *buffer, const Loop *loop, in
                         int64_t first, int64_t count) {
     Flat flat = flat_of(loop, IN, folder->plan->in + at, folder->plan->in_format);
     for (int64_t done = 0; done < count;) {
-        Tile tile = flat_tile(flat, first + done, count - done);
-        if (tile.count == count && folder->in_fold_dtype && tile.run.stride == folder->size)
-            return tile.run.data;
-        folder_stage(folder, buffer + done * folder->size, tile);
-        done += tile.lines * tile.count;
+        Sheet sheet = flat_sheet(flat, first + done, count - done);
+        if (sheet.count == count && folder->in_fold_dtype && sheet.run.stride == folder->size)
+            return sheet.run.data;
+        folder_stage(folder, buffer + done * folder->size, sheet);
+        done += sheet.lines * sheet.count;
     }
     return buffer;
 }
@@ -105,8 +105,8 @@ static void stage_and_fold_rows(const Folder *folder, Partials all, const Entrie
         }
         for (int64_t k = 0, lines = even ? count : 1; k < count; k += lines)
             folder_stage(folder, buffer + offsets[k],
-                         (Tile){run_at(e->in + from[k], stride, folder->plan->in_format), pitch,
-                                lines, e->columns});
+                         (Sheet){run_at(e->in + from[k], stride, folder->plan->in_format), pitch,
+                                 lines, e->columns});
         Entries staged = {buffer,
                           count,
                           e->columns,

@@ -46,8 +46,8 @@ INLINE bool needs_two_casts(const FoldPlan *plan) {
 void folder_open(Folder *folder, const FoldPlan *plan);
 Status folder_allocate(Call *call, const Folder *folder, int64_t count, Partials *partials);
 
-// Packs a tile of the input into `buffer` as the fold's dtype.
-void folder_stage(const Folder *folder, char *buffer, Tile tile);
+// Packs a sheet of the input into `buffer` as the fold's dtype.
+void folder_stage(const Folder *folder, char *buffer, Sheet sheet);
 // Steps of `loop`, from the input at offset `at`: themselves if they are packed, else in `buffer`.
 const char *folder_read(const Folder *folder, char *buffer, const Loop *loop, int64_t at,
                         int64_t first, int64_t count);
@@ -68,8 +68,8 @@ typedef struct {
     int64_t segment, segments, column, columns;
 } Results;
 
-// Where results go in the output, a line for each segment. False if no one tile holds them.
-bool results_as_tile(const FoldPlan *plan, Results results, Tile *tile);
+// Where results go in the output, a line for each segment. False if no one sheet holds them.
+bool results_as_sheet(const FoldPlan *plan, Results results, Sheet *sheet);
 void put_results(const FoldPlan *plan, Results r, const char *results, DType dtype);
 // Finishes up to SLOTS partials and puts them in the output. `buffer` has STAGE_BYTES.
 void folder_deliver(const Folder *folder, Partials all, Results results, char *buffer);

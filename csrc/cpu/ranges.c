@@ -75,13 +75,13 @@ static void gather_elements(const Folder *folder, char *elements, const char *in
     uint64_t raw[STAGE];
     for (int64_t i = 0; folder->plan->partner && i < count; i++)
         folder_stage(folder, elements + i * folder->size,
-                     (Tile){run_at(in + offsets[i], 0, format), 0, 1, 1});
+                     (Sheet){run_at(in + offsets[i], 0, format), 0, 1, 1});
     if (folder->plan->partner)
         return;
     gather_offsets(folder->in_fold_dtype ? elements : (char *)raw, in, offsets, count, format.size,
                    wants_prefetch(folder->plan));
     if (!folder->in_fold_dtype)
-        folder_stage(folder, elements, (Tile){run_at(raw, format.size, format), 0, 1, count});
+        folder_stage(folder, elements, (Sheet){run_at(raw, format.size, format), 0, 1, count});
 }
 
 // Marks where segments start and spreads the marks: a loop for each would mispredict its end.
@@ -259,8 +259,8 @@ static void fold_bags(const RangeTile *tile, int64_t first, int64_t count) {
     bags.finishes = plan->finish.mode == FINISH_WRITE && !plan->finish.fills;
     bags.averages = plan->finish.op == OP_MEAN;
     Results results = {first, count, tile->column, tile->columns};
-    Tile out;
-    if (bags.finishes && results_as_tile(plan, results, &out) &&
+    Sheet out;
+    if (bags.finishes && results_as_sheet(plan, results, &out) &&
         (is_packed(out.run, plan->fold.dtype) || is_packed(out.run, plan->in_format.dtype))) {
         bags.narrows = out.run.format.dtype != plan->fold.dtype;
         bags.out = out.run.data;

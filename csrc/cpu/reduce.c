@@ -65,10 +65,10 @@ static void fold_lines(const Reduce *job, Workspace *space, Range tile, Range pi
     const Folder *folder = &job->folder;
     const FoldPlan *plan = folder->plan;
     for (int64_t done = 0; done < tile.count;) {
-        Tile starts = flat_tile(flat_of(job->kept, IN, plan->in, plan->in_format),
-                                tile.first + done, tile.count - done);
-        Tile line = flat_tile(flat_of(job->entries, IN, starts.run.data, plan->in_format),
-                              piece.first, piece.count);
+        Sheet starts = flat_sheet(flat_of(job->kept, IN, plan->in, plan->in_format),
+                                  tile.first + done, tile.count - done);
+        Sheet line = flat_sheet(flat_of(job->entries, IN, starts.run.data, plan->in_format),
+                                piece.first, piece.count);
         Lines lines = {line.run.data, starts.count, starts.run.stride, piece.count, piece.first};
         if (line.count == piece.count && has_exact_moments(folder)) {
             LOOPS(moment_loops)->lines(partials_from(partials_of(space), done), &lines, plan->via);
@@ -81,7 +81,7 @@ static void fold_lines(const Reduce *job, Workspace *space, Range tile, Range pi
                                    starts.run.data - plan->in, piece.first, piece.count);
         } else if (!folder->in_fold_dtype || line.run.stride != folder->size) {
             folder_stage(folder, space->elements,
-                         (Tile){line.run, lines.pitch, lines.count, line.count});
+                         (Sheet){line.run, lines.pitch, lines.count, line.count});
             lines.in = space->elements;
             lines.pitch = line.count * folder->size;
         }
@@ -101,7 +101,7 @@ static void fold_crossing(const Reduce *job, Workspace *space, Range tile, Entri
         int64_t stride = job->kept->axes[0].stride.of[IN];
         Run run = run_at(plan->in + offsets[0] + tile.first * stride, stride, plan->in_format);
         folder_stage(folder, space->elements,
-                     (Tile){run, job->entries->axes[0].stride.of[IN], rows->count, tile.count});
+                     (Sheet){run, job->entries->axes[0].stride.of[IN], rows->count, tile.count});
         // Short lines are transposed in an order that the hardware does not foresee.
         if (job->tiles > 64 && stride > 0 && entries_are_finest(plan) &&
             stride <= 4 * (int64_t)CACHE_LINE)
@@ -327,6 +327,15 @@ static Status search(Call *call, Reduce *job, Work work) {
     return OK;
 }
 
+// False if staging, or the arithmetic, takes longer than reading.
+static bool reads_plainly(const Reduce *job) {
+    const Loop *along = job->copies ? job->kept : job->entries;
+    Fold f = job->folder.plan->fold;
+    return has_exact_moments(&job->folder) ||
+           (job->folder.in_fold_dtype && innermost(along)->stride.of[IN] == job->folder.size &&
+            !(job->copies && job->crosses) && f.kind != FOLD_MOMENTS);
+}
+
 static void fold_short(void *plan, Block block) { short_fold_for(plan)(plan); }
 
 Status cpu_reduce(Call *call, const FoldPlan *plan) {
@@ -349,6 +358,8 @@ Status cpu_reduce(Call *call, const FoldPlan *plan) {
     job.tiles =
         plan->kept.count == 1 ? 1 : plan->kept.count / stretch * ceil_div(stretch, job.tile_span);
     work.units = job.tiles * job.pieces;
+    if (!reads_plainly(&job))
+        work.slow_bytes = 2 * work.bytes + 4 * plan->kept.count * plan->entries.count;
 
     if (job.pieces == 1)
         return cpu_run(call, work, reduce_block, &job);

@@ -12,7 +12,7 @@ static int choose_walked_axis(const Grid *grid) {
     return tiny && !grid->separable ? WIDTH : DEPTH;
 }
 
-static int64_t even_span(int64_t size, int64_t longest) {
+static int64_t equal_span(int64_t size, int64_t longest) {
     return size <= longest ? size : ceil_div(size, ceil_div(size, greatest(longest, 1)));
 }
 
@@ -28,8 +28,8 @@ static void choose_spans(RingLayout *layout) {
     int64_t room = window[DEPTH] > 1 ? 384 * KIB : 16 * KIB;
     int64_t slab = room / (size * (window[DEPTH] + layout->layers - 1));
     int64_t row = planes ? 512 : greatest(slab, 256);
-    int64_t channels = layout->spans[CHANNELS] = even_span(axes[CHANNELS].size, 64);
-    int64_t points = even_span(axes[WIDTH].size, greatest(row / channels, window[WIDTH] / 2));
+    int64_t channels = layout->spans[CHANNELS] = equal_span(axes[CHANNELS].size, 64);
+    int64_t points = equal_span(axes[WIDTH].size, greatest(row / channels, window[WIDTH] / 2));
     // Whole vectors leave nothing to do twice at the end of a row.
     points = layout->spans[WIDTH] = least(axes[WIDTH].size, round_up(points, 32));
     int64_t columns = points * channels;
@@ -39,7 +39,7 @@ static void choose_spans(RingLayout *layout) {
     layout->loaded_pitch = layout->flat ? loaded : round_up(loaded, CACHE_LINE);
     layout->pitch = layout->flat ? loaded : round_up(columns * size, CACHE_LINE);
     int64_t rows = window[HEIGHT] - 1;
-    layout->spans[HEIGHT] = even_span(
+    layout->spans[HEIGHT] = equal_span(
         axes[HEIGHT].size, greatest(slab / (columns + halo), clamp(4 * rows, rows / 2, 64)));
     layout->spans[DEPTH] = axes[DEPTH].size;
 }

@@ -38,7 +38,7 @@ typedef struct {
 typedef struct {
     Offsets at;
     int64_t first[GRID_AXES], spans[GRID_AXES];
-} Tile;
+} Region;
 
 // The plan's axis for one of the grid's, and the other way round.
 INLINE int turned_axis(const RingLayout *layout, int axis) {
@@ -46,7 +46,9 @@ INLINE int turned_axis(const RingLayout *layout, int axis) {
 }
 
 // Values in a row of a tile's outputs.
-INLINE int64_t tile_columns(const Tile *tile) { return tile->spans[WIDTH] * tile->spans[CHANNELS]; }
+INLINE int64_t tile_columns(const Region *tile) {
+    return tile->spans[WIDTH] * tile->spans[CHANNELS];
+}
 
 // `may_turn` lets another axis stand for the depth, which suits all but the smallest regions.
 void lay_out_ring(RingLayout *layout, const StencilPlan *plan, DType value_dtype, bool may_turn);

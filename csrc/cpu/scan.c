@@ -49,11 +49,12 @@ static void scan_tile(const Job *job, Tile tile, bool writes, uint64_t *running,
     Buffer results;
     Tile staged = tile;
     char *out = plan->out + tile.at.of[OUT];
-    ScanTile sums = {.out = writes ? out : NULL,
-                     .in = plan->in + tile.at.of[IN],
-                     .dtype = job->term_dtype == UINT64 ? INT64 : job->term_dtype,
-                     .running = running,
-                     .offsets = offsets};
+    ScanTile sums;
+    sums.out = writes ? out : NULL;
+    sums.in = plan->in + tile.at.of[IN];
+    sums.dtype = job->term_dtype == UINT64 ? INT64 : job->term_dtype;
+    sums.running = running;
+    sums.offsets = offsets;
     if (job->stages_in) {
         tile_stage(&staged, IN, sums.in, plan->in_format, terms.bytes, job->term_dtype, false);
         sums.in = terms.bytes;
@@ -108,19 +109,22 @@ static void write_pieces(const Job *job, Tile bundle, int64_t begin, int64_t end
     }
 }
 
+static void write_bundle(const Job *job, const Tile *bundle) {
+    Sums offsets;
+    if (job->loop == LOOPS(scan_loops)->scattered &&
+        job->plan->line.size <= least(job->tile_steps, PIECE)) {
+        scan_tile(job, *bundle, true, NULL, NULL);
+        return;
+    }
+    clear_sums(job, offsets.of);
+    write_pieces(job, *bundle, 0, job->pieces, offsets.of);
+}
+
 static void write_bundles(void *context, Block block) {
     const Job *job = context;
-    bool whole = job->loop == LOOPS(scan_loops)->scattered &&
-                 job->plan->line.size <= least(job->tile_steps, PIECE);
-    Sums offsets;
     for (int64_t number = block.begin; number < block.end; number++) {
         Tile bundle = tile_at(&job->bundles, number);
-        if (whole) {
-            scan_tile(job, bundle, true, NULL, NULL);
-        } else {
-            clear_sums(job, offsets.of);
-            write_pieces(job, bundle, 0, job->pieces, offsets.of);
-        }
+        write_bundle(job, &bundle);
     }
 }
 
@@ -260,12 +264,37 @@ static void cut_bundles(Job *job, int64_t threads) {
     tiling->tiles[along] = 1;
 }
 
+static void open_job(Job *job, const ScanPlan *plan) {
+    job->plan = plan;
+    job->pieces = ceil_div(plan->line.size, PIECE);
+    choose_types(job);
+    choose_loop(job);
+}
+
+void cpu_scan_inline(const ScanPlan *plan) {
+    Job job;
+    open_job(&job, plan);
+    const Loop *batch = &plan->batch;
+    if (batch->rank > 2 || batch->count > BUNDLE || job.pieces > 1 ||
+        batch->count * plan->line.size > TILE) {
+        cut_bundles(&job, 1);
+        write_bundles(&job, (Block){0, job.bundles.count});
+        return;
+    }
+    job.along = plan->along_rows ? ITEMS : LINES;
+    job.lines_a_bundle = batch->count;
+    job.tile_steps = PIECE;
+    Tile whole;
+    whole.at = (Offsets){{0}};
+    whole.axes[SLABS] = batch->rank > 1 ? batch->axes[0] : *ONE_STEP;
+    whole.axes[job.along] = plan->line;
+    whole.axes[LINES + ITEMS - job.along] = *innermost(batch);
+    write_bundle(&job, &whole);
+}
+
 Status cpu_scan(Call *call, const ScanPlan *plan) {
     Job job;
-    job.plan = plan;
-    job.pieces = ceil_div(plan->line.size, PIECE);
-    choose_types(&job);
-    choose_loop(&job);
+    open_job(&job, plan);
     Work work = scan_work(plan);
     work.units = plan->batch.count * job.pieces;
     Launch launch;

@@ -48,7 +48,7 @@ static void stage_rows(const Scatter *job, char *buffer, Flat starts, int64_t fi
     int64_t size = job->format.size;
     Format format = job->format.dtype == OPAQUE ? starts.format : native(job->format.dtype);
     for (int64_t done = 0; done < count;) {
-        Tile line = flat_tile(starts, first + done, count - done);
+        Sheet line = flat_sheet(starts, first + done, count - done);
         copy_tile(run_at(buffer + done * job->columns * size, size, format), job->columns * size,
                   run_at(line.run.data, job->column_stride, starts.format), line.run.stride,
                   line.count, job->columns);

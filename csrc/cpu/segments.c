@@ -120,6 +120,7 @@ Status cpu_segments(Call *call, const FoldPlan *plan) {
         TRY(folder_allocate(call, &job.folder, 2 * job.cells * plan->kept.count, &job.parts));
     Work work = fold_work(plan, PATTERN_SEGMENTS);
     work.units = job.cells * job.tiles;
+    work.slow_bytes = 16 * job.tiles * (plan->grouping.count + plan->grouping.size);
     Launch launch;
     TRY(call_launch(call, work, &launch));
     cpu_run_blocks(call, work, launch.blocks, fold_block, &job);

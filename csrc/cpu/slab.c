@@ -22,7 +22,7 @@ static void copy_lines(const Patch *patch, int64_t pitch, int64_t packed_pitch, 
         copy_tile(packed, packed_pitch, strided, pitch, lines, count);
 }
 
-static void copy_patch(const Grid *grid, const Tile *tile, Patch patch) {
+static void copy_patch(const Grid *grid, const Region *tile, Patch patch) {
     int64_t channels = tile->spans[CHANNELS];
     int64_t pitch = grid->axes[HEIGHT].stride.of[patch.array];
     patch.strided.stride = row_stride(grid, tile, patch.array);
@@ -44,7 +44,7 @@ typedef struct {
     int64_t low, begin, end, high;
 } Reach;
 
-static Reach reach_along(const Grid *grid, const Tile *tile, int axis) {
+static Reach reach_along(const Grid *grid, const Region *tile, int axis) {
     int64_t low = tile->first[axis] - grid->window[axis] / 2;
     int64_t high = low + tile->spans[axis] + grid->window[axis] - 1;
     return (Reach){low, greatest(low, 0), least(high, grid->axes[axis].size), high};
@@ -81,7 +81,7 @@ INLINE void extend(char *to, const RingLayout *layout, int64_t rows, int64_t cou
 }
 
 // `in` is the first channel of the tile, at point 0 of the first row.
-static void load_rows(char *to, const RingLayout *layout, const Tile *tile, const char *in,
+static void load_rows(char *to, const RingLayout *layout, const Region *tile, const char *in,
                       int64_t rows) {
     const Grid *grid = &layout->grid;
     const Axis *width = &grid->axes[WIDTH];
@@ -111,7 +111,7 @@ static void load_rows(char *to, const RingLayout *layout, const Tile *tile, cons
     }
 }
 
-void load_slab(char *slab, const RingLayout *layout, const Tile *tile, int64_t depth) {
+void load_slab(char *slab, const RingLayout *layout, const Region *tile, int64_t depth) {
     const Grid *grid = &layout->grid;
     const Axis *height = &grid->axes[HEIGHT];
     int64_t pitch = layout->loaded_pitch;
@@ -137,7 +137,7 @@ void load_slab(char *slab, const RingLayout *layout, const Tile *tile, int64_t d
     }
 }
 
-void store_slab(const char *slab, char *spare, const RingLayout *layout, const Tile *tile,
+void store_slab(const char *slab, char *spare, const RingLayout *layout, const Region *tile,
                 int64_t depth) {
     const Grid *grid = &layout->grid;
     const StencilLoops *loops = LOOPS(stencil_loops);

@@ -22,9 +22,9 @@ typedef struct {
     int64_t credit; // for doubtful estimates
 } Sweep;
 
-static void sweep_region(Sweep *sweep, const Tile *region);
+static void sweep_region(Sweep *sweep, const Region *region);
 
-static Sums sums_of(const RingLayout *layout, const Pass *pass, const Tile *tile, char *out,
+static Sums sums_of(const RingLayout *layout, const Pass *pass, const Region *tile, char *out,
                     char *in) {
     int64_t size = dtype_size(layout->value_dtype);
     Sums sums = {.out = {out, layout->pitch, layout->ring_step},
@@ -44,7 +44,7 @@ static Sums sums_of(const RingLayout *layout, const Pass *pass, const Tile *tile
 }
 
 // Brings the slab at `depth` through every pass but the last, and into `slot` of the ring.
-static void enter_ring(const RingLayout *layout, const Tile *tile, char *slot, char *work,
+static void enter_ring(const RingLayout *layout, const Region *tile, char *slot, char *work,
                        int64_t depth) {
     int last = layout->pass_count - 1;
     char *from = last ? work : slot;
@@ -58,8 +58,8 @@ static void enter_ring(const RingLayout *layout, const Tile *tile, char *slot, c
 }
 
 // Sums a region of the estimated layout in float64.
-static void sweep_exactly(const Sweep *sweep, const Tile *region) {
-    Tile same = *region;
+static void sweep_exactly(const Sweep *sweep, const Region *region) {
+    Region same = *region;
     for (int d = DEPTH; d < CHANNELS; d++) {
         same.first[d] = region->first[turned_axis(sweep->layout, d)];
         same.spans[d] = region->spans[turned_axis(sweep->layout, d)];
@@ -69,7 +69,7 @@ static void sweep_exactly(const Sweep *sweep, const Tile *region) {
 }
 
 // False once doubts are too many to settle one by one, as in a halftone.
-static bool store_estimates(Sweep *sweep, const Tile *tile, const char *slab, int64_t depth) {
+static bool store_estimates(Sweep *sweep, const Region *tile, const char *slab, int64_t depth) {
     enum { VALUES_A_DOUBT = 512 };
     const RingLayout *layout = sweep->layout;
     const Grid *grid = &layout->grid;
@@ -88,10 +88,10 @@ static bool store_estimates(Sweep *sweep, const Tile *tile, const char *slab, in
             if (sweep->credit < INT64_C(-16) * VALUES_A_DOUBT)
                 return false;
             int64_t point = i / channels;
-            sweep_exactly(sweep, &(Tile){tile->at,
-                                         {depth, tile->first[HEIGHT] + row,
-                                          tile->first[WIDTH] + point, tile->first[CHANNELS]},
-                                         {1, 1, 1, channels}});
+            sweep_exactly(sweep, &(Region){tile->at,
+                                           {depth, tile->first[HEIGHT] + row,
+                                            tile->first[WIDTH] + point, tile->first[CHANNELS]},
+                                           {1, 1, 1, channels}});
             i = (point + 1) * channels;
         }
         out += grid->axes[HEIGHT].stride.of[OUT];
@@ -104,7 +104,7 @@ static Layers layers_in(const Grid *grid, int array) {
 }
 
 // The last pass, which reads the ring. It writes to the output if it can, else to `results`.
-static Sums last_sums(const RingLayout *layout, const Tile *tile, char *results, char *ring) {
+static Sums last_sums(const RingLayout *layout, const Region *tile, char *results, char *ring) {
     const Grid *grid = &layout->grid;
     Format in = layout->plan->in_format;
     Format out = layout->plan->out_format;
@@ -124,7 +124,7 @@ static Sums last_sums(const RingLayout *layout, const Tile *tile, char *results,
 }
 
 // False if estimates were given up.
-static bool sweep_tile(Sweep *sweep, const Tile *tile) {
+static bool sweep_tile(Sweep *sweep, const Region *tile) {
     const RingLayout *layout = sweep->layout;
     const StencilPlan *plan = layout->plan;
     const Grid *grid = &layout->grid;
@@ -159,7 +159,7 @@ static bool sweep_tile(Sweep *sweep, const Tile *tile) {
 }
 
 // Moves a tile to its next place in a region that has all the channels. False after the last.
-static bool step_tile(Tile *tile, const Tile *region, const int64_t *spans) {
+static bool step_tile(Region *tile, const Region *region, const int64_t *spans) {
     for (int d = CHANNELS; d >= HEIGHT; d--) {
         int64_t end = region->first[d] + region->spans[d];
         bool more = tile->first[d] + spans[d] < end;
@@ -174,9 +174,9 @@ static bool step_tile(Tile *tile, const Tile *region, const int64_t *spans) {
     return false;
 }
 
-static void sweep_region(Sweep *sweep, const Tile *region) {
+static void sweep_region(Sweep *sweep, const Region *region) {
     const int64_t *spans = sweep->layout->spans;
-    Tile tile = *region;
+    Region tile = *region;
     for (int d = HEIGHT; d < GRID_AXES; d++)
         tile.spans[d] = least(spans[d], region->spans[d]);
     do {
@@ -195,7 +195,7 @@ static void stencil_block(void *context, Block block) {
     for (int64_t unit = block.begin; unit < block.end;) {
         int64_t bands = least(block.end - unit, job->tiles[DEPTH] - unit % job->tiles[DEPTH]);
         int64_t rest = unit;
-        Tile region = {.spans[CHANNELS] = axes[CHANNELS].size};
+        Region region = {.spans[CHANNELS] = axes[CHANNELS].size};
         for (int k = 0; k < LENGTH_OF(order); k++) {
             int d = order[k];
             int64_t span = d == DEPTH ? job->band : job->main->spans[d];
@@ -241,7 +241,7 @@ static bool is_worth_estimating(const StencilPlan *plan, double error) {
     if (!grid->separable || plan->in_format.dtype != UINT8 || plan->out_format.dtype != UINT8 ||
         !(grid->fill >= 0 && grid->fill <= UINT8_MAX))
         return false;
-    Tile whole = {.spans = {1, 1, axes[WIDTH].size, axes[CHANNELS].size}};
+    Region whole = {.spans = {1, 1, axes[WIDTH].size, axes[CHANNELS].size}};
     // Each doubt costs a whole window.
     double volume =
         (double)grid->window[DEPTH] * (double)grid->window[HEIGHT] * (double)grid->window[WIDTH];

@@ -84,11 +84,11 @@ static bool row_matches(const TableRow *row, const Device *device, const Work *w
 }
 
 static int64_t row_blocks(const TableRow *row, const Device *device, const Work *work) {
-    if (work->bytes < 2 * row->block_bytes)
+    if (effort_of(work) < 2 * row->block_bytes)
         return 1;
     int64_t blocks = (int64_t)fmin(rint(row->blocks_per_core * device->cores), INT32_MAX);
     if (row->block_bytes)
-        blocks = least(blocks, work->bytes / row->block_bytes);
+        blocks = least(blocks, effort_of(work) / row->block_bytes);
     // An uneven last wave would leave cores idle.
     return row->block_bytes && blocks > device->cores ? blocks - blocks % device->cores : blocks;
 }

@@ -84,12 +84,15 @@ typedef struct {
 
 typedef struct {
     Pattern pattern;
-    int64_t width;    // bytes in an element
-    int64_t bytes;    // read and written in all
-    int64_t units;    // most blocks (CPU) or threads (GPU) that would find work
-    int64_t items;    // threads that the plain GPU kernels would find work for
-    bool indivisible; // on the CPU, more blocks than the launch has would repeat work
+    int64_t width;      // bytes in an element
+    int64_t bytes;      // read and written in all
+    int64_t units;      // most blocks (CPU) or threads (GPU) that would find work
+    int64_t items;      // threads that the plain GPU kernels would find work for
+    int64_t slow_bytes; // if more than `bytes`: what a plain stream would move in the same time
+    bool indivisible;   // on the CPU, more blocks than the launch has would repeat work
 } Work;
+
+INLINE int64_t effort_of(const Work *work) { return greatest(work->bytes, work->slow_bytes); }
 
 typedef struct {
     Work work;

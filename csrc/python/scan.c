@@ -63,6 +63,7 @@ OPERATION(cumsum, cumsum, 0, "x, axis=None, *, include_initial=False, dtype=None
           "array([[ 1,  3,  6],\n"
           "       [ 4,  9, 15]])\n"
           ">>> simtops.cumsum([2, 0, 3], include_initial=True)\n"
-          "array([0, 2, 2, 5])");
+          "array([0, 2, 2, 5])",
+          small_cumsum);
 
 Operation *const scan_operations[] = {&cumsum_operation, NULL};

@@ -13,7 +13,7 @@
 enum { SMALL_NDIM = 6 };
 
 typedef PyObject *Shortcut(const Arguments *arguments, int variant);
-Shortcut small_gather, small_transpose, small_reduce, small_scatter, small_map;
+Shortcut small_gather, small_transpose, small_reduce, small_scatter, small_cumsum, small_map;
 
 INLINE bool allows_shortcut(const Arguments *arguments) {
     return !arguments->out && !arguments->device && !arguments->launch && default_ordinal == CPU &&

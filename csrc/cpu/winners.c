@@ -1,76 +1,8 @@
-// What a scatter can learn from its indices alone. Each piece of the entries fills a table of its
-// own, and what the tables say together does not depend on the number of pieces.
-#include "cpu/drivers.h"
-#include "cpu/flat.h"
+// Setting positions that are named many times: only the last entry for each is read.
 #include "cpu/loops/positions.h"
 #include "cpu/loops/update.h"
+#include "cpu/survey.h"
 #include "plan/scatter.h"
-
-typedef struct {
-    Flat indices;
-    IndexRule rule;
-    int64_t pieces, cells;
-    char *tables;
-    int most;
-    atomic_bool crowded;
-    BadIndex bad;
-} Survey;
-
-static int64_t piece_start(const Survey *job, int64_t piece) {
-    return share_start(job->indices.loop->count, job->pieces, piece);
-}
-
-// Positions share cells by a hash, which can only overstate a count.
-static void count_hits(void *context, Block block) {
-    Survey *job = context;
-    bool hashed = job->rule.size > job->cells;
-    const int shift = hashed ? 64 - __builtin_ctzll((uint64_t)job->cells) : 0;
-    const uint64_t factor = hashed ? UINT64_C(0x9e3779b97f4a7c15) : 1;
-    const uint64_t mask = (uint64_t)job->cells - 1;
-    const int most = job->most;
-    uint8_t *hits = memset(job->tables + block.begin * job->cells, 0, (size_t)job->cells);
-    int64_t end = piece_start(job, block.end);
-    for (int64_t first = piece_start(job, block.begin); first < end && !job->crowded;
-         first += STAGE) {
-        int64_t positions[STAGE];
-        int64_t count = least(STAGE, end - first);
-        if (!flat_positions(positions, job->indices, first, count, job->rule, &job->bad))
-            return;
-        int highest = 0;
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < count; i++) {
-            uint8_t *cell = &hits[(uint64_t)positions[i] * factor >> shift & mask];
-            *cell += positions[i] != NOWHERE;
-            highest = *cell > highest ? *cell : highest;
-        }
-        if (highest > most)
-            job->crowded = true;
-    }
-}
-
-Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crowded) {
-    int64_t count = plan->loop.count;
-    Survey job = {flat_of(&plan->loop, AUX, plan->indices, plan->index_format), plan->rule,
-                  clamp(count / (16 * KIB), 1, least(call->cores, 8)), .most = most};
-    job.cells = 2 * floor_power_of_two(greatest(least(plan->rule.size, count / 4), 1));
-    job.cells = count >= MIB ? least(job.cells, floor_power_of_two(count / 10)) : job.cells;
-    TRY(call_scratch(call, job.pieces, job.cells, &job.tables));
-    cpu_run_blocks(call, (Work){.bytes = 32 * count, .units = job.pieces}, job.pieces, count_hits,
-                   &job);
-    *crowded = job.crowded;
-    if (*crowded) // What follows checks the indices again, and names the first bad one.
-        return OK;
-    TRY(report_bad_index(&job.bad, plan->rule));
-    uint8_t *total = (uint8_t *)job.tables;
-    uint8_t highest = 0;
-    for (int64_t piece = 1; piece < job.pieces && highest <= most; piece++)
-        for (int64_t cell = 0; cell < job.cells; cell++) {
-            total[cell] += total[piece * job.cells + cell];
-            highest = total[cell] > highest ? total[cell] : highest;
-        }
-    *crowded = highest > most;
-    return OK;
-}
 
 typedef struct {
     Survey survey;
