@@ -232,6 +232,20 @@ INLINE Partial fold_add(Fold f, Partial p, const Step *step, int n) {
         p.centre = p.weight == 0 ? to_double(f.dtype, step->bits[0]) : p.centre;
         p.weight += n;
     }
+    // NaNs are cheaper to find and count before their elements are widened.
+    if (f.kind == FOLD_SUM && f.dtype == FLOAT32 && f.skipna && !f.weighted && n == FOLD_STEP) {
+        double terms[FOLD_STEP];
+        int32_t present = 0;
+        UNROLLED
+        for (int k = 0; k < FOLD_STEP; k++) {
+            float x = as_float((uint32_t)step->bits[k]);
+            terms[k] = as_float(float_bits(x) & -(uint32_t)(x == x));
+            present += x == x;
+        }
+        p.total = plus(p.total, plus(plus(terms[0], terms[1]), plus(terms[2], terms[3])));
+        p.count += present;
+        return p;
+    }
     // In pairs, so that no addition waits for three others.
     if (f.kind == FOLD_SUM && n == FOLD_STEP) {
         Partial one[FOLD_STEP];

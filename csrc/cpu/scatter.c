@@ -125,7 +125,7 @@ static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t cou
         in = packed_run(stage_run(values, job->format.dtype, in, count), job->format.dtype);
     UpdateRun run = {
         plan->out + at.of[OUT],           in.data, (const char *)wide, stride.of[OUT], in.stride, 0,
-        plan->rows.axes[0].stride.of[IN], count,   plan->rule.size,    job->crowded};
+        plan->rows.axes[0].stride.of[IN], count,   plan->rule.size,    job->crowded,   *ONE_STEP};
     if (indices.stride) {
         run.indices = stage_run(wide, dtype, indices, count);
         run.index_step = sizeof(int64_t);
@@ -161,6 +161,58 @@ static void scatter_line(Scatter *job, Offsets at, Axis axis, Owned owned) {
             scatter_listed(job, &line, at, first, done, owned);
         }
     }
+}
+
+// Short lines of single elements, many in one call. Returns how many steps it has done.
+static int64_t scatter_sheet(Scatter *job, Offsets at, Axis lines, Axis items) {
+    const ScatterPlan *plan = job->plan;
+    int64_t wide[STAGE];
+    UpdateRun run = {plan->out + at.of[OUT],
+                     plan->in + at.of[IN],
+                     plan->indices + at.of[AUX],
+                     items.stride.of[OUT],
+                     items.stride.of[IN],
+                     items.stride.of[AUX],
+                     plan->rows.axes[0].stride.of[IN],
+                     items.size,
+                     plan->rule.size,
+                     job->crowded,
+                     lines};
+    if (plan->index_format.size < 8 || plan->index_format.swapped) {
+        bool shared = !lines.stride.of[AUX];
+        copy_tile(packed_run(wide, plan->rule.dtype == UINT64 ? UINT64 : INT64), 8 * items.size,
+                  run_at(run.indices, run.index_step, plan->index_format), lines.stride.of[AUX],
+                  shared ? 1 : lines.size, items.size);
+        run.indices = (const char *)wide;
+        run.index_step = 8;
+        run.lines.stride.of[AUX] = shared ? 0 : 8 * items.size;
+    }
+    return LOOPS(update_loops)->run(plan->op, job->format, &run);
+}
+
+static void scatter_short_lines(Scatter *job, const Loop *loop, Offsets start, Owned owned) {
+    const Axis *items = innermost(loop);
+    const Axis *lines = items - 1;
+    int64_t at_once = STAGE / items->size;
+    for (int64_t first = 0, outer = 0; first < loop->count; outer++) {
+        Offsets at = advance(start, locate_in(loop->axes, loop->rank - 2, outer), 1);
+        for (int64_t line = 0; line < lines->size; line += at_once) {
+            Axis some = {least(at_once, lines->size - line), lines->stride};
+            int64_t count = some.size * items->size;
+            int64_t done = scatter_sheet(job, advance(at, lines->stride, line), some, *items);
+            if (done < count)
+                scatter_listed(job, loop, start, first + done, count - done, owned);
+            first += count;
+        }
+    }
+}
+
+static bool has_short_lines(const Scatter *job, const Loop *loop, Owned owned) {
+    const Axis *items = innermost(loop);
+    return loop->rank > 1 && job->columns == 1 && !job->staged && !job->prefetch &&
+           job->plan->rows.rank == 1 && owned.high - owned.low == job->plan->rule.size &&
+           items->size >= 3 && items->size <= STAGE / 4 && items[-1].size * items->size >= 48 &&
+           loop_finest(loop, IN) == loop->rank - 1;
 }
 
 // A tile of the line at a time, so that the axes inside it find their cache lines still there.
@@ -199,7 +251,9 @@ static void scatter_block(void *context, Block block) {
         loop.count = loop.count / split->size * (block.end - block.begin);
         split->size = block.end - block.begin;
     }
-    if (job->line_axis != NO_AXIS)
+    if (has_short_lines(job, &loop, owned))
+        scatter_short_lines(job, &loop, start, owned);
+    else if (job->line_axis != NO_AXIS)
         scatter_lines(job, &loop, start, owned);
     else
         for (int64_t first = 0; first < loop.count; first += steps_at_once(job))

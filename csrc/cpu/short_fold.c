@@ -176,7 +176,7 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
         return NULL;
     int64_t count = results * entries;
     bool long_lines = lies_packed(plan, &plan->entries) && entries >= SHORTEST_VECTOR_LINE;
-    bool wide_rows = lies_packed(plan, &plan->kept) && results >= 16;
+    bool wide_rows = lies_packed(plan, &plan->kept) && results >= (count > 96 ? 8 : 16);
     if (count <= FEW_ELEMENTS && !long_lines && !wide_rows)
         return is_direct(plan) ? fold_one_by_one : stage_and_fold_one_by_one;
     bool along = long_lines || (!wide_rows && entries >= SHORTEST_VECTOR_LINE &&

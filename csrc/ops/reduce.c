@@ -118,7 +118,10 @@ static int64_t columns_to_pack(const Call *call, const View *x, const Segmentati
         view_count(segments->indices) < 2 * x->shape.dims[0])
         return 0;
     int64_t fitting = buffer_bytes / (x->shape.dims[0] * size);
-    return fitting >= x->shape.dims[1] ? x->shape.dims[1] : fitting / 16 * 16;
+    if (fitting >= x->shape.dims[1])
+        return x->shape.dims[1];
+    // The width of a strip decides where long sums are cut, which a byte order must not.
+    return x->strides[1] == size ? 0 : fitting / 16 * 16;
 }
 
 static Status fold_in_strips(Call *call, const View *out, const View *x, const Folding *folding,

@@ -15,6 +15,8 @@ typedef struct {
     int64_t out_bytes, index_bytes, lines_ahead; // of a strip
 } Hints;
 
+static const Hints NO_HINTS;
+
 typedef struct {
     char *out;
     const char *in, *indices;
@@ -188,9 +190,18 @@ INLINE int64_t gather_strided(int64_t word, int64_t width, int64_t index_size,
     return tile.lines.size * tile.items.size;
 }
 
-INLINE int64_t gather_strided_by(int64_t index_size, const GatherTile *tile, const Hints *hints) {
-    return WITH_WORD(tile->width, gather_strided, index_size, tile, hints);
-}
+// Functions of their own: inside one large function these loops run short of registers.
+#define DEFINE_STRIDED(SIZE)                                                                       \
+    static __attribute__((noinline))                                                               \
+    int64_t gather_strided_##SIZE(const GatherTile *tile, const Hints *hints) {                    \
+        return hints->ahead || hints->stream || hints->out_bytes                                   \
+                   ? WITH_WORD(tile->width, gather_strided, SIZE, tile, hints)                     \
+                   : WITH_WORD(tile->width, gather_strided, SIZE, tile, &NO_HINTS);                \
+    }
+DEFINE_STRIDED(1)
+DEFINE_STRIDED(2)
+DEFINE_STRIDED(4)
+DEFINE_STRIDED(8)
 
 // As gather_packed, from a source in any strides.
 INLINE int64_t gather_lined_up(int64_t index_size, int64_t width, const GatherTile *tile) {
@@ -286,7 +297,11 @@ static __attribute__((noinline)) int64_t gather_any(const GatherTile *tile, cons
         return WITH_SIZE(width, gather_lines, tile, hints);
     if (is_lined_up(tile) && width <= 8 && !hints->ahead && !hints->out_bytes)
         return WITH_SIZE(width, gather_lined_up_width, tile);
-    return WITH_SIZE(tile->index_size, gather_strided_by, tile, hints);
+    int64_t size = tile->index_size;
+    return (size == 8   ? gather_strided_8
+            : size == 4 ? gather_strided_4
+            : size == 2 ? gather_strided_2
+                        : gather_strided_1)(tile, hints);
 }
 
 static int64_t gather_with(const GatherTile *tile, const Hints *hints) {
@@ -339,46 +354,13 @@ static bool can_stream(const GatherTile *tile, const GatherTuning *tuning) {
     return (bits | tile->width) % CACHE_LINE == 0;
 }
 
-// One shuffle of bytes does several lines. Returns how many it has done: the last few lack the
-// 16 bytes that it reads and writes.
-static int64_t shuffle_lines(const GatherTile *tile) {
-#ifdef __AVX2__
-    int64_t in_pitch = tile->lines.stride.of[IN];
-    int64_t out_pitch = tile->lines.stride.of[OUT];
-    int64_t together = 16 / greatest(in_pitch, out_pitch);
-    char order[16] = {0};
-    for (int64_t i = 0; i < tile->items.size; i++) {
-        uint64_t index =
-            load_once(tile->index_size, tile->indices + i * tile->items.stride.of[AUX], 0);
-        int64_t offset = (int64_t)index * tile->scale;
-        if (index > tile->last || offset < 0 || offset + tile->width > in_pitch)
-            return 0;
-        for (int64_t line = 0; line < together; line++)
-            for (int64_t k = 0; k < tile->width; k++)
-                order[line * out_pitch + i * tile->width + k] =
-                    (char)(line * in_pitch + offset + k);
-    }
-    __m128i shuffle = _mm_loadu_si128((const __m128i *)order);
-    Line first = line_at(tile, 0);
-    int64_t line = 0;
-    for (int64_t end = tile->lines.size - 16; line < end; line += together)
-        _mm_storeu_si128(
-            (__m128i *)(first.out + line * out_pitch),
-            _mm_shuffle_epi8(_mm_loadu_si128((const __m128i *)(first.in + line * in_pitch)),
-                             shuffle));
-    return line;
-#else
-    return 0;
-#endif
-}
-
 static __attribute__((noinline)) int64_t gather_fields(const GatherTile *tile) {
     int64_t done = shuffle_lines(tile);
     GatherTile rest = *tile;
     rest.out += done * tile->lines.stride.of[OUT];
     rest.in += done * tile->lines.stride.of[IN];
     rest.lines.size -= done;
-    return done * tile->items.size + gather_with(&rest, &(Hints){0});
+    return done * tile->items.size + gather_with(&rest, &NO_HINTS);
 }
 
 static __attribute__((noinline)) int64_t gather_tuned(const GatherTile *tile,
@@ -402,7 +384,7 @@ static __attribute__((noinline)) int64_t gather_tuned(const GatherTile *tile,
 }
 
 static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
-    static const Hints none;
+
     if (picks_fields(&tile->lines, &tile->items, tile->width))
         return gather_fields(tile);
 #ifdef __AVX512F__
@@ -411,7 +393,7 @@ static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
 #endif
     if (repeats_rows(&tile->lines, &tile->items, tile->width, tile->last))
         return gather_repeating(tile);
-    return tuning ? gather_tuned(tile, tuning) : gather_with(tile, &none);
+    return tuning ? gather_tuned(tile, tuning) : gather_with(tile, &NO_HINTS);
 }
 
 const GatherLoops THIS_ISA(gather_loops) = {gather};

@@ -69,18 +69,23 @@ INLINE void update_one(Operator op, DType dtype, char *out, uint64_t value) {
 // With `crowded`, an update that changes nothing does not wait for the last to the same element.
 INLINE int64_t combine_run(Operator op, DType dtype, UpdateRun r, bool crowded) {
     const int size = dtype_size(dtype);
+    for (int64_t line = 0; line < r.lines.size; line++) {
+        char *start = r.out + line * r.lines.stride.of[OUT];
+        const char *in = r.in + line * r.lines.stride.of[IN];
+        const char *indices = r.indices + line * r.lines.stride.of[AUX];
 #pragma GCC unroll 4
-    for (int64_t i = 0; i < r.count;
-         i++, r.out += r.out_step, r.in += r.in_step, r.indices += r.index_step) {
-        uint64_t index = load_once(8, r.indices, 0);
-        if (__builtin_expect(index >= (uint64_t)r.size, 0))
-            return i;
-        char *out = r.out + (int64_t)index * r.pitch;
-        uint64_t value = load_bits(size, r.in, 0);
-        if (!crowded || !loses(op, dtype, load_bits(size, out, 0), value))
-            update_one(op, dtype, out, value);
+        for (int64_t i = 0; i < r.count;
+             i++, start += r.out_step, in += r.in_step, indices += r.index_step) {
+            uint64_t index = load_once(8, indices, 0);
+            if (__builtin_expect(index >= (uint64_t)r.size, 0))
+                return line * r.count + i;
+            char *out = start + (int64_t)index * r.pitch;
+            uint64_t value = load_bits(size, in, 0);
+            if (!crowded || !loses(op, dtype, load_bits(size, out, 0), value))
+                update_one(op, dtype, out, value);
+        }
     }
-    return r.count;
+    return r.lines.size * r.count;
 }
 
 // With constant steps, the address of a store is known sooner, and so fewer loads wait for it.
@@ -88,9 +93,10 @@ INLINE int64_t combine_any_run(Operator op, DType dtype, UpdateRun r) {
     const int size = dtype_size(dtype);
     bool crowded = is_extreme(op) && r.crowded;
     if (size < 2 || op == OP_PROD || is_bitwise(op) || r.pitch != size || r.out_step ||
-        r.in_step != size || !r.index_step)
+        r.in_step != size || r.index_step != 8)
         return crowded ? combine_run(op, dtype, r, true) : combine_run(op, dtype, r, false);
-    UpdateRun packed = {r.out, r.in, r.indices, 0, size, 8, size, r.count, r.size};
+    UpdateRun packed = {r.out, r.in,    r.indices, 0,       size,   8,
+                        size,  r.count, r.size,    crowded, r.lines};
     return crowded ? combine_run(op, dtype, packed, true) : combine_run(op, dtype, packed, false);
 }
 

@@ -1,6 +1,7 @@
 // Updates in place.
 #pragma once
 
+#include "core/loop.h"
 #include "core/operator.h"
 #include "cpu/isa.h"
 
@@ -20,6 +21,7 @@ typedef struct {
     int64_t out_step, in_step, index_step, pitch;
     int64_t count, size;
     bool crowded; // most elements are hit many times, so an extreme seldom changes
+    Axis lines;   // the run is repeated along this
 } UpdateRun;
 
 typedef struct {

@@ -82,24 +82,33 @@ INLINE void copy_item(int64_t word, int64_t width, char *to, const char *from) {
     memcpy(to + width - word, from + width - word, (size_t)word);
 }
 
-// Stores a > b ? a : b, or a < b ? a : b, of two floats. Left to themselves, compilers pass them
-// through integer registers or branch.
-INLINE void store_extreme(bool greater, DType dtype, char *out, uint64_t a, uint64_t b) {
+// a > b ? a : b, or a < b ? a : b. Left to themselves, compilers pass the two through integer
+// registers, or branch.
+INLINE double extreme_double(bool greater, double a, double b) {
 #ifdef __x86_64__
-    if (dtype == FLOAT32) {
-        __m128 x = _mm_set_ss(as_float((uint32_t)a));
-        __m128 y = _mm_set_ss(as_float((uint32_t)b));
-        *(StoredFloat *)out = _mm_cvtss_f32(greater ? _mm_max_ss(x, y) : _mm_min_ss(x, y));
-    } else {
-        __m128d x = _mm_set_sd(as_double(a));
-        __m128d y = _mm_set_sd(as_double(b));
-        *(StoredDouble *)out = _mm_cvtsd_f64(greater ? _mm_max_sd(x, y) : _mm_min_sd(x, y));
-    }
+    __m128d x = _mm_set_sd(a);
+    __m128d y = _mm_set_sd(b);
+    return _mm_cvtsd_f64(greater ? _mm_max_sd(x, y) : _mm_min_sd(x, y));
 #else
-    double x = to_double(dtype, a);
-    double y = to_double(dtype, b);
-    store_bits(dtype_size(dtype), out, 0, (greater ? x > y : x < y) ? a : b);
+    return (greater ? a > b : a < b) ? a : b;
 #endif
+}
+
+INLINE float extreme_float(bool greater, float a, float b) {
+#ifdef __x86_64__
+    __m128 x = _mm_set_ss(a);
+    __m128 y = _mm_set_ss(b);
+    return _mm_cvtss_f32(greater ? _mm_max_ss(x, y) : _mm_min_ss(x, y));
+#else
+    return (greater ? a > b : a < b) ? a : b;
+#endif
+}
+
+INLINE void store_extreme(bool greater, DType dtype, char *out, uint64_t a, uint64_t b) {
+    if (dtype == FLOAT32)
+        *(StoredFloat *)out = extreme_float(greater, to_float(dtype, a), to_float(dtype, b));
+    else
+        *(StoredDouble *)out = extreme_double(greater, as_double(a), as_double(b));
 }
 
 // Volatile, so that the index that is checked is the one that is used.

@@ -1,0 +1,83 @@
+// A whole reduction of a few elements, in any strides, where vectors would cost more to set up.
+#pragma once
+
+#include "cpu/loops/fold.h"
+#include "cpu/loops/vector.h"
+
+INLINE Partial add_strided(Fold f, Partial p, const char *in, int64_t stride, int64_t place,
+                           int n) {
+    Step step = {{0}};
+    UNROLLED
+    for (int k = 0; k < n; k++) {
+        step.bits[k] = load_bits(dtype_size(f.dtype), in + k * stride, 0);
+        step.places[k] = place + k;
+    }
+    return fold_add(f, p, &step, n);
+}
+
+// Much quicker than the rules for any key. False where it meets a NaN, or nothing above -inf.
+INLINE bool find_best_float(Fold f, Partial *p, const char *in, Axis items) {
+    double best = -HUGE_VAL;
+    int64_t place = 0;
+    for (int64_t i = 0; i < items.size; i++, in += items.stride.of[IN]) {
+        double key = to_double(f.dtype, load_bits(dtype_size(f.dtype), in, 0) ^ f.flip);
+        if (__builtin_expect(!f.skipna && key != key, 0))
+            return false;
+        place += (i - place) & -(int64_t)(key > best);
+        best = extreme_double(true, key, best);
+    }
+    p->value = f.dtype == FLOAT32 ? float_bits((float)best) : double_bits(best);
+    p->other = (uint64_t)place;
+    return best > -HUGE_VAL;
+}
+
+INLINE Partial fold_nest(Fold f, const char *in, Axis lines, Axis items) {
+    const int64_t stride = items.stride.of[IN];
+    Partial p = fold_start(f);
+    if (keeps_keys(f.kind) && f.kind != FOLD_RANGE && is_float(f.dtype) && lines.size == 1 &&
+        find_best_float(f, &p, in, items))
+        return p;
+    p = fold_start(f);
+    for (int64_t line = 0, place = 0; line < lines.size; line++) {
+        const char *at = in + line * lines.stride.of[IN];
+        int64_t i = 0;
+        for (; f.kind >= FOLD_SUM && i + FOLD_STEP <= items.size; i += FOLD_STEP)
+            p = add_strided(f, p, at + i * stride, stride, 0, FOLD_STEP);
+        for (; i < items.size; i++) {
+            STAY_SCALAR;
+            p = add_strided(f, p, at + i * stride, stride, place++, 1);
+        }
+    }
+    return p;
+}
+
+static __attribute__((noinline)) void store_cast(char *out, DType to, DType from, uint64_t bits) {
+    store_bits(dtype_size(to), out, 0, cast_bits(to, from, bits));
+}
+
+INLINE void store_finished(Fold f, char *out, DType to, DType from, uint64_t bits) {
+    if (to == from)
+        store_bits(keeps_keys(f.kind) && f.kind != FOLD_POSITION ? dtype_size(f.dtype) : 8, out, 0,
+                   bits);
+    else if (f.kind >= FOLD_SUM && to == FLOAT32)
+        store_bits(4, out, 0, float_bits((float)as_double(bits)));
+    else
+        store_cast(out, to, from, bits);
+}
+
+INLINE void fold_few(Fold f, const FoldPlan *plan, const char *in, const Axis *const *axes) {
+    const Finish finish = {plan->finish.op, FINISH_WRITE, plan->finish.dtype,
+                           .ddof = plan->finish.ddof};
+    const DType to = plan->out_format.dtype;
+    const double count = (double)plan->entries.count;
+    for (int64_t a = 0; !f.weighted && a < axes[0]->size; a++)
+        for (int64_t b = 0; b < axes[1]->size; b++) {
+            Offsets at = advance(advance((Offsets){{0}}, axes[0]->stride, a), axes[1]->stride, b);
+            Partial p = fold_nest(f, in + at.of[IN], *axes[2], *axes[3]);
+            p.count = f.counts ? p.count : count;
+            store_finished(f, plan->out + at.of[OUT], to, finish.dtype, result_of(f, finish, p));
+            if (f.kind == FOLD_RANGE)
+                store_finished(f, plan->second + at.of[AUX], to, finish.dtype,
+                               element_of_key(f, p.value));
+        }
+}
