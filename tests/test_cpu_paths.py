@@ -163,3 +163,30 @@ def test_calls_that_find_the_workers_asleep(rng, count):
     ):
         time.sleep(0.002)
         assert_same_bits(call(), call(launch=simtops.Launch(1)))
+
+
+@each_isa
+@pytest.mark.parametrize("dtype", ["i8", "u8"])
+@pytest.mark.parametrize("length", [33, 1000, 70_001])
+def test_means_of_wide_integers(rng, dtype, length):
+    lines = random_bits(rng, (4, length), dtype).copy()
+    lines[0], lines[1] = np.iinfo(dtype).min, np.iinfo(dtype).max
+    lines[2] = small_numbers(rng, length, dtype)
+    exact = [sum(line.tolist()) / length for line in lines]
+    np.testing.assert_allclose(simtops.mean(lines, 1), exact, rtol=2.0**-51)
+
+
+@pytest.mark.parametrize("op", ["sum", "mean"])
+def test_sums_of_halves_on_every_instruction_set(cases, set_isa, op):
+    for rng in cases:
+        shape = rng.permutation([pick(rng, [1, 3, 21, 130]), pick(rng, [33, 70, 1031, 9001])])
+        x = (rng.standard_normal(shape) * 2.0 ** rng.integers(-24, 14, shape)).astype("f2")
+        skipna, axis = rng.random() < 0.3, pick(rng, [None, 0, 1])
+        x[1:, 1:][rng.random(shape - 1) < 0.1 * skipna] = np.nan
+        exact = getattr(np, f"nan{op}")(x.astype("g"), axis).astype("f8")
+        found = []
+        for isa in ISAS:
+            set_isa(isa)
+            found.append(getattr(simtops, op)(x, axis, skipna=skipna, out=np.empty(exact.shape)))
+            assert_same_bits(found[-1], found[0])
+        assert_close(found[0], exact)

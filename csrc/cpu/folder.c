@@ -122,6 +122,9 @@ void folder_rows(const Folder *folder, Partials all, const Entries *entries, int
                  char *buffer) {
     if (entries->in == buffer || (folder->in_fold_dtype && stride == folder->size))
         folder->loops->rows(all, entries, folder->plan->fold.flip);
+    else if (stride == 2 && !entries->slots && sums_halves(folder->plan) &&
+             !folder->plan->fold.skipna && LOOPS(exact_loops)->half_rows)
+        LOOPS(exact_loops)->half_rows(all, entries);
     else
         stage_and_fold_rows(folder, all, entries, stride, buffer);
     if (folder->counts_here)

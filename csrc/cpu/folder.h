@@ -6,7 +6,7 @@
 
 #include "cpu/drivers.h"
 #include "cpu/flat.h"
-#include "cpu/loops/fold.h"
+#include "cpu/loops/exact.h"
 #include "plan/fold.h"
 
 // Partials that a block holds at once, and bytes that it stages at once.
@@ -41,6 +41,26 @@ INLINE const FoldLoops *fold_loops_for(const Fold *f) {
 
 INLINE bool needs_two_casts(const FoldPlan *plan) {
     return plan->partner || (plan->via != plan->in_format.dtype && plan->via != plan->fold.dtype);
+}
+
+INLINE bool sums_halves(const FoldPlan *plan) {
+    return plan->fold.kind == FOLD_SUM && plan->via == FLOAT16 && !plan->fold.weighted &&
+           same_format(plan->in_format, native(FLOAT16));
+}
+
+// The loop that takes the lines of a plain reduction as they lie, if there is one.
+INLINE ExactLines *exact_lines_for(const FoldPlan *plan) {
+    const Fold *f = &plan->fold;
+    if (f->kind < FOLD_SUM || f->counts != f->skipna || plan->partner ||
+        !is_packed(run_at(NULL, innermost(&plan->entries)->stride.of[IN], plan->in_format),
+                   plan->via))
+        return NULL;
+    const ExactLoops *loops = LOOPS(exact_loops);
+    if (f->kind == FOLD_MOMENTS)
+        return plan->via <= UINT16 ? loops->moments : NULL;
+    if (f->kind == FOLD_COMPENSATED)
+        return plan->via == INT64 || plan->via == UINT64 ? loops->wide_sums : NULL;
+    return sums_halves(plan) ? loops->half_sums : NULL;
 }
 
 void folder_open(Folder *folder, const FoldPlan *plan);

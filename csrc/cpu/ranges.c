@@ -233,6 +233,8 @@ static bool open_bags(const RangeTile *tile, Bags *bags, BagLists *lists, const 
                    0,
                    false,
                    false,
+                   false,
+                   NULL,
                    false};
     return true;
 }
@@ -249,12 +251,31 @@ static void bags_to_partials(const RangeTile *tile, Bags bags) {
                         double_bits((double)(bags.bounds[bag + 1] - bags.bounds[bag])));
 }
 
+// For a scatter. False unless the bags are sums and the target's rows are contiguous.
+static bool update_target(const RangeTile *tile, Bags bags, int64_t first) {
+    const FoldPlan *plan = tile->folder->plan;
+    Sheet row = flat_sheet(flat_of(&plan->kept, OUT, plan->out, plan->out_format), tile->column,
+                           tile->columns);
+    if (plan->fold.kind != FOLD_SUM || plan->rows.rank > 1 || row.count < tile->columns ||
+        !is_packed(row.run, plan->in_format.dtype))
+        return false;
+    bags.finishes = bags.updates = true;
+    bags.narrows = plan->in_format.dtype != plan->fold.dtype;
+    bags.labels = plan->grouping.labels ? plan->grouping.labels + first : NULL;
+    bags.out_pitch = plan->rows.axes[0].stride.of[IN];
+    bags.out = row.run.data + (bags.labels ? 0 : first * bags.out_pitch);
+    LOOPS(bag_loops)->fold(&plan->fold, &bags);
+    return true;
+}
+
 static void fold_bags(const RangeTile *tile, int64_t first, int64_t count) {
     const Folder *folder = tile->folder;
     const FoldPlan *plan = folder->plan;
     BagLists lists;
     Bags bags;
     if (!open_bags(tile, &bags, &lists, plan->grouping.offsets + first, count))
+        return;
+    if (plan->finish.mode == FINISH_UPDATE && update_target(tile, bags, first))
         return;
     bags.finishes = plan->finish.mode == FINISH_WRITE && !plan->finish.fills;
     bags.averages = plan->finish.op == OP_MEAN;

@@ -1,7 +1,9 @@
 // Plain reductions. The entries are cut into pieces by the shape alone, blocks take whole pieces,
 // and the pieces join as a tree.
+#include <assert.h>
+
 #include "cpu/folder.h"
-#include "cpu/loops/moments.h"
+
 #include "cpu/loops/vector.h"
 #include "cpu/short_fold.h"
 
@@ -13,6 +15,7 @@ enum {
 
 typedef struct {
     Folder folder;
+    ExactLines *exact;
     const Loop *kept, *entries;
     int64_t pieces;
     int64_t span;       // entries in a piece
@@ -53,14 +56,6 @@ static void complete(const Reduce *job, Workspace *space, Range tile, int64_t pi
                     partials_of(space), tile.count);
 }
 
-// Small integers need not be widened: their sums and squares add up exactly.
-static bool has_exact_moments(const Folder *folder) {
-    const FoldPlan *plan = folder->plan;
-    return plan->fold.kind == FOLD_MOMENTS && !plan->fold.counts && plan->via <= UINT16 &&
-           is_packed(run_at(NULL, innermost(&plan->entries)->stride.of[IN], plan->in_format),
-                     plan->via);
-}
-
 static void fold_lines(const Reduce *job, Workspace *space, Range tile, Range piece) {
     const Folder *folder = &job->folder;
     const FoldPlan *plan = folder->plan;
@@ -70,8 +65,9 @@ static void fold_lines(const Reduce *job, Workspace *space, Range tile, Range pi
         Sheet line = flat_sheet(flat_of(job->entries, IN, starts.run.data, plan->in_format),
                                 piece.first, piece.count);
         Lines lines = {line.run.data, starts.count, starts.run.stride, piece.count, piece.first};
-        if (line.count == piece.count && has_exact_moments(folder)) {
-            LOOPS(moment_loops)->lines(partials_from(partials_of(space), done), &lines, plan->via);
+        if (line.count == piece.count && job->exact) {
+            job->exact(partials_from(partials_of(space), done), &lines, plan->via,
+                       plan->fold.skipna);
             done += lines.count;
             continue;
         }
@@ -223,8 +219,9 @@ static int64_t piece_bytes(const Folder *folder) {
     const FoldPlan *plan = folder->plan;
     bool direct = folder->in_fold_dtype && plan->entries.rank == 1 &&
                   plan->entries.axes[0].stride.of[IN] == folder->size;
-    if (has_exact_moments(folder) && plan->entries.rank == 1)
-        return LONGEST_EXACT_LINE * folder->size;
+    static_assert(LINE_PIECE_BYTES / sizeof(float) <= LONGEST_HALF_LINE, "sums stay exact");
+    if (!is_float(plan->via) && exact_lines_for(plan) && plan->entries.rank == 1)
+        return LONGEST_INTEGER_LINE * folder->size;
     return direct && plan->fold.kind < FOLD_SUM ? 8 * LINE_PIECE_BYTES : LINE_PIECE_BYTES;
 }
 
@@ -331,7 +328,7 @@ static Status search(Call *call, Reduce *job, Work work) {
 static bool reads_plainly(const Reduce *job) {
     const Loop *along = job->copies ? job->kept : job->entries;
     Fold f = job->folder.plan->fold;
-    return has_exact_moments(&job->folder) ||
+    return (job->exact && !job->copies) ||
            (job->folder.in_fold_dtype && innermost(along)->stride.of[IN] == job->folder.size &&
             !(job->copies && job->crosses) && f.kind != FOLD_MOMENTS);
 }
@@ -348,6 +345,7 @@ Status cpu_reduce(Call *call, const FoldPlan *plan) {
         return cpu_run(call, work, fold_short, (void *)plan);
     Reduce job;
     folder_open(&job.folder, plan);
+    job.exact = exact_lines_for(plan);
     job.kept = &plan->kept;
     job.entries = &plan->entries;
     job.copies = job.first_unit = 0;

@@ -120,8 +120,15 @@ static void fold_along_lines(const FoldPlan *plan) {
     Partials all = {(char *)fields, 8 * plan->kept.count, 0};
     const FoldLoops *loops = fold_loops_for(&plan->fold);
     Lines lines = {.count = plan->kept.count, .length = plan->entries.count};
-    lines.in = read_lines(plan, &buffer, &plan->kept, &plan->entries, &lines.pitch);
-    loops->lines(all, &lines, plan->fold.flip);
+    ExactLines *exact = lies_packed(plan, &plan->entries) ? exact_lines_for(plan) : NULL;
+    if (exact) {
+        lines.in = plan->in;
+        lines.pitch = plan->kept.axes[0].stride.of[IN];
+        exact(all, &lines, plan->via, plan->fold.skipna);
+    } else {
+        lines.in = read_lines(plan, &buffer, &plan->kept, &plan->entries, &lines.pitch);
+        loops->lines(all, &lines, plan->fold.flip);
+    }
     deliver(plan, loops, all);
 }
 

@@ -121,6 +121,12 @@ INLINE Chunk finish_lanes(Fold f, Chunk total, bool divides, int64_t count) {
     return canonical_lanes(f.dtype, total);
 }
 
+INLINE Chunk load_target(Strip s, const char *out, int64_t chunk) {
+    const int size = dtype_size(s.source);
+    Chunk old = load_chunk(size, out + first_column(s, chunk) * size, s.lanes * size);
+    return size == 2 ? floats_of(s.source, old) : old;
+}
+
 INLINE void store_results(Strip s, const Bags *b, char *out, int64_t chunk, Chunk results) {
     const int size = dtype_size(s.f.dtype);
     if (dtype_size(s.source) == 2 && b->narrows)
@@ -134,7 +140,9 @@ INLINE void sum_long_bag(Strip s, const Bags *b, char *out, int64_t begin, int64
     Chunk totals[MOST_CHUNKS];
     WideChunk wide[MOST_CHUNKS];
     for (int k = 0; k < s.chunks; k++)
-        wide[k] = -(WideChunk){0};
+        wide[k] = b->updates
+                      ? __builtin_convertvector((FloatChunk)load_target(s, out, k), WideChunk)
+                      : -(WideChunk){0};
     for (int64_t first = begin; first < end; first += LONGEST_NARROW_RUN) {
         fold_run(s, b, totals, first, least(first + LONGEST_NARROW_RUN, end));
         UNROLLED
@@ -144,9 +152,10 @@ INLINE void sum_long_bag(Strip s, const Bags *b, char *out, int64_t begin, int64
     for (int64_t k = 0; k < s.chunks; k++)
         if (b->finishes) {
             WideChunk total = b->averages ? wide[k] / (double)(end - begin) : wide[k];
-            store_results(
-                s, b, out, k,
-                finish_lanes(s.f, (Chunk) __builtin_convertvector(total, FloatChunk), false, 0));
+            Chunk rounded = (Chunk) __builtin_convertvector(total, FloatChunk);
+            store_results(s, b, out, k,
+                          b->updates ? canonical_lanes(FLOAT32, rounded)
+                                     : finish_lanes(s.f, rounded, false, 0));
         } else {
             for (int64_t at = 0; at < s.lanes * 8; at += VECTOR_BYTES)
                 store_chunk(8, out + first_column(s, k) * 8 + at, s.lanes * 8 - at,
@@ -156,21 +165,34 @@ INLINE void sum_long_bag(Strip s, const Bags *b, char *out, int64_t begin, int64
 
 INLINE void fold_strip(Strip s, Bags b) {
     const int size = dtype_size(s.f.dtype);
-    for (int64_t bag = 0; bag < b.count; bag++, b.out += b.out_pitch) {
+    const bool updates = s.f.kind == FOLD_SUM && !s.f.weighted && b.updates;
+    b.updates = updates;
+    for (int64_t bag = 0; bag < b.count; bag++) {
         int64_t begin = b.bounds[bag];
         int64_t end = b.bounds[bag + 1];
+        if (updates && begin == end)
+            continue;
+        char *out = b.out + (updates && b.labels ? b.labels[bag] : bag) * b.out_pitch;
         if (s.f.kind == FOLD_SUM && size == 4 &&
             (end - begin > LONGEST_NARROW_RUN || !b.finishes)) {
-            sum_long_bag(s, &b, b.out, begin, end);
+            sum_long_bag(s, &b, out, begin, end);
             continue;
         }
         Chunk totals[MOST_CHUNKS];
         fold_run(s, &b, totals, begin, end);
+        if (updates) {
+            UNROLLED
+            for (int64_t k = 0; k < s.chunks; k++)
+                totals[k] = canonical_lanes(
+                    s.f.dtype, add_lanes(s.f, totals[k], load_target(s, out, k), totals[k]));
+        } else if (b.finishes) {
+            UNROLLED
+            for (int64_t k = 0; k < s.chunks; k++)
+                totals[k] = finish_lanes(s.f, totals[k], b.averages, end - begin);
+        }
         UNROLLED
         for (int64_t k = 0; k < s.chunks; k++)
-            store_results(s, &b, b.out, k,
-                          b.finishes ? finish_lanes(s.f, totals[k], b.averages, end - begin)
-                                     : totals[k]);
+            store_results(s, &b, out, k, totals[k]);
     }
 }
 

@@ -18,7 +18,9 @@ typedef struct {
     char *out;
     int64_t out_pitch;
     bool finishes, averages;
-    bool narrows; // the results have the rows' own dtype instead
+    bool updates;          // sums are added to what is there, and empty bags are left out
+    const int64_t *labels; // the row of `out` for each bag, if that is not its number
+    bool narrows;          // the results have the rows' own dtype instead
 } Bags;
 
 INLINE bool suits_bags(Fold f) {

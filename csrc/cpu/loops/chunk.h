@@ -72,6 +72,18 @@ INLINE Chunk greater_lanes(DType dtype, Chunk a, Chunk b) {
 #endif
 }
 
+// Brings lane k + bytes / size to lane k, for the lanes that a tree of joins goes on to use.
+INLINE Chunk lanes_down(Chunk chunk, int bytes) {
+    Chunk64 words = (Chunk64)chunk;
+    if (bytes < 8)
+        return (Chunk)(words >> 8 * bytes);
+    Chunk64 moved;
+    UNROLLED
+    for (int k = 0; k < VECTOR_BYTES / 8; k++)
+        moved[k] = words[k ^ bytes / 8];
+    return (Chunk)moved;
+}
+
 // The first `bytes` bytes all ones, and the rest zero.
 INLINE Chunk leading_bytes(int64_t bytes) {
     Chunk numbers;
@@ -105,12 +117,21 @@ INLINE Chunk load_chunk(int64_t size, const char *in, int64_t bytes) {
         return chunk;
     }
 #ifdef __AVX512F__
+    if (__builtin_constant_p(bytes) && bytes == VECTOR_BYTES / 2)
+        return (Chunk)_mm512_zextsi256_si512(_mm256_loadu_si256((const __m256i *)in));
     return (Chunk)_mm512_maskz_loadu_epi8((UINT64_C(1) << bytes) - 1, in);
+#elif defined(__AVX2__)
+    if (__builtin_constant_p(bytes) && bytes == VECTOR_BYTES / 2)
+        return (Chunk)_mm256_zextsi128_si256(_mm_loadu_si128((const __m128i *)in));
+    // Masks reach whole words only.
+    Chunk words = leading_bytes(bytes & -4);
+    chunk = (Chunk)_mm256_maskload_epi32((const int *)in, (__m256i)words);
+    if (size >= 4 || bytes % 4 == 0)
+        return chunk;
+    uint64_t tail = bytes & 1 ? load_bits(1, in, bytes - 1) : 0;
+    tail = bytes & 2 ? tail << 16 | load_bits(2, in + (bytes & -4), 0) : tail;
+    return chunk | (chunk_of(4, tail) & leading_bytes(bytes) & ~words);
 #else
-#ifdef __AVX2__
-    if (size >= 4)
-        return (Chunk)_mm256_maskload_epi32((const int *)in, (__m256i)leading_bytes(bytes));
-#endif
     Chunk part = {0};
     memcpy(&part, in, (size_t)bytes);
     return part;
@@ -123,9 +144,16 @@ INLINE void store_chunk(int64_t size, char *out, int64_t bytes, Chunk chunk) {
         return;
     }
 #ifdef __AVX512F__
-    _mm512_mask_storeu_epi8(out, (UINT64_C(1) << bytes) - 1, (__m512i)chunk);
+    if (__builtin_constant_p(bytes) && bytes == VECTOR_BYTES / 2)
+        _mm256_storeu_si256((__m256i *)out, _mm512_castsi512_si256((__m512i)chunk));
+    else
+        _mm512_mask_storeu_epi8(out, (UINT64_C(1) << bytes) - 1, (__m512i)chunk);
 #else
 #ifdef __AVX2__
+    if (__builtin_constant_p(bytes) && bytes == VECTOR_BYTES / 2) {
+        _mm_storeu_si128((__m128i *)out, _mm256_castsi256_si128((__m256i)chunk));
+        return;
+    }
     if (size >= 4) {
         _mm256_maskstore_epi32((int *)out, (__m256i)leading_bytes(bytes), (__m256i)chunk);
         return;

@@ -125,18 +125,6 @@ INLINE void fold_key_rows(Fold f, Partials all, const Entries *entries) {
     }
 }
 
-// Brings lane k + bytes / size to lane k, for the lanes that a tree of joins goes on to use.
-INLINE Chunk lanes_down(Chunk chunk, int bytes) {
-    Chunk64 words = (Chunk64)chunk;
-    if (bytes < 8)
-        return (Chunk)(words >> 8 * bytes);
-    Chunk64 moved;
-    UNROLLED
-    for (int k = 0; k < VECTOR_BYTES / 8; k++)
-        moved[k] = words[k ^ bytes / 8];
-    return (Chunk)moved;
-}
-
 // The offset of the first element that `key` does not beat. Another thread may have changed the
 // line since the key was found, and then it is the last.
 INLINE int64_t find_key(Fold f, const char *line, int64_t bytes, uint64_t key) {
