@@ -12,6 +12,7 @@ from .arrays import (
     order_sensitive,
     pick,
     random_axis,
+    random_bits,
     random_shape,
     shifted,
 )
@@ -82,6 +83,26 @@ def test_random_shapes(backend, cases, set_isa, op):
             simtops.set_num_threads(pick(rng, [1, 2, 5]))
             moved = shifted(x, x.itemsize * rng.integers(8))[..., ::step]
             results.append(getattr(backend, op)(moved, axis, launch=pick(rng, backend.launches())))
+        assert_same_bits(*results)
+
+
+@pytest.mark.parametrize("op", ["mean", "var", "scatter", "gather_reduce"])
+def test_the_byte_order(backend, cases, op):
+    for rng in cases:
+        shape = random_shape(rng, (2, 2), limit=pick(rng, [300, 5000, 40_000]), empty=False)
+        dtype = np.dtype(pick(rng, ["f2", "f4", "f8"] + ["i2", "i8"] * (op in ("mean", "var"))))
+        x = random_bits(rng, shape, dtype) if dtype.kind == "i" else rng.standard_normal(shape)
+        axis, idx = pick(rng, [None, 0, 1]), rng.integers(min(len(x), 3), size=len(x))
+        results = []
+        for form in (x.astype(dtype), x.astype(dtype.newbyteorder())):
+            if op == "scatter":
+                result = backend.scatter(form[:3].copy(), idx, form, op="sum").astype(dtype)
+            elif op == "gather_reduce":
+                bags = simtops.Segments(offsets=[0, 1, 3 * len(x)])
+                result = backend.gather_reduce(form, np.tile(idx, 3), bags)
+            else:
+                result = getattr(backend, op)(form, axis)
+            results.append(result)
         assert_same_bits(*results)
 
 

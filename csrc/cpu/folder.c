@@ -98,8 +98,7 @@ static void stage_and_fold_rows(const Folder *folder, Partials all, const Entrie
         int64_t pitch = count > 1 ? from[1] - from[0] : 0;
         bool even = true;
         for (int64_t k = 0; k < count; k++) {
-            if (e->ahead && first + k + e->ahead < e->count)
-                prefetch_row(e->in, from[k + e->ahead], e->columns * magnitude(stride));
+            prefetch_beyond(e, first + k, e->columns * magnitude(stride));
             offsets[k] = k * bytes;
             even &= from[k] == from[0] + k * pitch;
         }
@@ -122,8 +121,9 @@ void folder_rows(const Folder *folder, Partials all, const Entries *entries, int
                  char *buffer) {
     if (entries->in == buffer || (folder->in_fold_dtype && stride == folder->size))
         folder->loops->rows(all, entries, folder->plan->fold.flip);
-    else if (stride == 2 && !entries->slots && sums_halves(folder->plan) &&
-             !folder->plan->fold.skipna && LOOPS(exact_loops)->half_rows)
+    else if (stride == 2 && !entries->slots && !folder->plan->in_format.swapped &&
+             sums_halves(folder->plan) && !folder->plan->fold.skipna &&
+             LOOPS(exact_loops)->half_rows)
         LOOPS(exact_loops)->half_rows(all, entries);
     else
         stage_and_fold_rows(folder, all, entries, stride, buffer);

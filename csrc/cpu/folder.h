@@ -45,15 +45,15 @@ INLINE bool needs_two_casts(const FoldPlan *plan) {
 
 INLINE bool sums_halves(const FoldPlan *plan) {
     return plan->fold.kind == FOLD_SUM && plan->via == FLOAT16 && !plan->fold.weighted &&
-           same_format(plan->in_format, native(FLOAT16));
+           plan->in_format.dtype == FLOAT16;
 }
 
 // The loop that takes the lines of a plain reduction as they lie, if there is one.
 INLINE ExactLines *exact_lines_for(const FoldPlan *plan) {
     const Fold *f = &plan->fold;
     if (f->kind < FOLD_SUM || f->counts != f->skipna || plan->partner ||
-        !is_packed(run_at(NULL, innermost(&plan->entries)->stride.of[IN], plan->in_format),
-                   plan->via))
+        plan->via != plan->in_format.dtype ||
+        innermost(&plan->entries)->stride.of[IN] != plan->in_format.size)
         return NULL;
     const ExactLoops *loops = LOOPS(exact_loops);
     if (f->kind == FOLD_MOMENTS)
@@ -61,6 +61,19 @@ INLINE ExactLines *exact_lines_for(const FoldPlan *plan) {
     if (f->kind == FOLD_COMPENSATED)
         return plan->via == INT64 || plan->via == UINT64 ? loops->wide_sums : NULL;
     return sums_halves(plan) ? loops->half_sums : NULL;
+}
+
+// Swapped bytes are put in order in `buffer` first, so that they get the same result.
+INLINE void fold_exactly(const FoldPlan *plan, ExactLines *exact, Partials all, Lines lines,
+                         char *buffer) {
+    if (plan->in_format.swapped) {
+        int64_t size = plan->in_format.size;
+        copy_tile(packed_run(buffer, plan->via), lines.length * size,
+                  run_at(lines.in, size, plan->in_format), lines.pitch, lines.count, lines.length);
+        lines.in = buffer;
+        lines.pitch = lines.length * size;
+    }
+    exact(all, &lines, plan->via, plan->fold.skipna);
 }
 
 void folder_open(Folder *folder, const FoldPlan *plan);

@@ -251,20 +251,33 @@ static void bags_to_partials(const RangeTile *tile, Bags bags) {
                         double_bits((double)(bags.bounds[bag + 1] - bags.bounds[bag])));
 }
 
+static void swap_targets(const Bags *bags) {
+    int64_t size = bags->format.size;
+    for (int64_t bag = 0; bag < bags->count; bag++)
+        if (bags->bounds[bag] < bags->bounds[bag + 1]) {
+            char *row = bags->out + (bags->labels ? bags->labels[bag] : bag) * bags->out_pitch;
+            LOOPS(move_loops)->swap(row, size, row, size, bags->columns, size);
+        }
+}
+
 // For a scatter. False unless the bags are sums and the target's rows are contiguous.
 static bool update_target(const RangeTile *tile, Bags bags, int64_t first) {
     const FoldPlan *plan = tile->folder->plan;
     Sheet row = flat_sheet(flat_of(&plan->kept, OUT, plan->out, plan->out_format), tile->column,
                            tile->columns);
     if (plan->fold.kind != FOLD_SUM || plan->rows.rank > 1 || row.count < tile->columns ||
-        !is_packed(row.run, plan->in_format.dtype))
+        row.run.format.dtype != plan->in_format.dtype || row.run.stride != row.run.format.size)
         return false;
     bags.finishes = bags.updates = true;
     bags.narrows = plan->in_format.dtype != plan->fold.dtype;
     bags.labels = plan->grouping.labels ? plan->grouping.labels + first : NULL;
     bags.out_pitch = plan->rows.axes[0].stride.of[IN];
     bags.out = row.run.data + (bags.labels ? 0 : first * bags.out_pitch);
+    if (row.run.format.swapped)
+        swap_targets(&bags);
     LOOPS(bag_loops)->fold(&plan->fold, &bags);
+    if (row.run.format.swapped)
+        swap_targets(&bags);
     return true;
 }
 

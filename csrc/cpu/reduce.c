@@ -66,8 +66,8 @@ static void fold_lines(const Reduce *job, Workspace *space, Range tile, Range pi
                                 piece.first, piece.count);
         Lines lines = {line.run.data, starts.count, starts.run.stride, piece.count, piece.first};
         if (line.count == piece.count && job->exact) {
-            job->exact(partials_from(partials_of(space), done), &lines, plan->via,
-                       plan->fold.skipna);
+            fold_exactly(plan, job->exact, partials_from(partials_of(space), done), lines,
+                         space->elements);
             done += lines.count;
             continue;
         }
@@ -116,6 +116,16 @@ static void fold_crossing(const Reduce *job, Workspace *space, Range tile, Entri
     folder_rows(folder, partials_of(space), rows, 0, space->elements);
 }
 
+// How far ahead to prefetch when each row has `columns` elements, from `entries` entries. An input
+// that fits the nearer caches is quicker without.
+static int64_t reach_for(const Reduce *job, int64_t entries, int64_t columns) {
+    int64_t size = job->folder.plan->in_format.size;
+    const Axis *down = innermost(job->entries);
+    int64_t rows = greatest(6 * KIB / (columns * size), FOLD_STEP) * entries;
+    bool far = job->kept->count * job->entries->count * size > 2 * MIB;
+    return far && 2 * rows < down->size ? rows * down->stride.of[IN] : 0;
+}
+
 static void fold_columns(const Reduce *job, Workspace *space, Range tile, Range piece) {
     const Folder *folder = &job->folder;
     const Axis *across = innermost(job->kept);
@@ -136,7 +146,7 @@ static void fold_columns(const Reduce *job, Workspace *space, Range tile, Range 
             continue;
         }
         rows.columns = least(tile.count, across->size);
-        rows.ahead = rows.count / 2 > FOLD_STEP ? FOLD_STEP : 0;
+        rows.reach = reach_for(job, 1, rows.columns);
         for (int64_t done = 0; done < tile.count; done += rows.columns) {
             rows.in = folder->plan->in + locate(job->kept, tile.first + done).of[IN];
             folder_rows(folder, partials_from(partials_of(space), done), &rows,
@@ -153,7 +163,8 @@ static void fold_narrow_columns(const Reduce *job, Workspace *space, Range tile,
     int64_t offsets[ROWS_AT_ONCE];
     int64_t places[ROWS_AT_ONCE];
     Entries rows = {folder->plan->in + locate(job->kept, tile.first).of[IN], .offsets = offsets,
-                    .places = places, .ahead = INT64_C(2) * FOLD_STEP};
+                    .places = places,
+                    .reach = reach_for(job, job->copies, job->copies * tile.count)};
     folder_start(folder, all, job->copies * tile.count);
     for (int64_t first = piece.first, end = first + piece.count; first < end;) {
         int64_t copies = least(job->copies, end - first);
@@ -221,7 +232,7 @@ static int64_t piece_bytes(const Folder *folder) {
                   plan->entries.axes[0].stride.of[IN] == folder->size;
     static_assert(LINE_PIECE_BYTES / sizeof(float) <= LONGEST_HALF_LINE, "sums stay exact");
     if (!is_float(plan->via) && exact_lines_for(plan) && plan->entries.rank == 1)
-        return LONGEST_INTEGER_LINE * folder->size;
+        return least(LONGEST_INTEGER_LINE, STAGE_BYTES / plan->in_format.size) * folder->size;
     return direct && plan->fold.kind < FOLD_SUM ? 8 * LINE_PIECE_BYTES : LINE_PIECE_BYTES;
 }
 
@@ -328,7 +339,7 @@ static Status search(Call *call, Reduce *job, Work work) {
 static bool reads_plainly(const Reduce *job) {
     const Loop *along = job->copies ? job->kept : job->entries;
     Fold f = job->folder.plan->fold;
-    return (job->exact && !job->copies) ||
+    return (job->exact && !job->copies && innermost(along)->size >= SHORTEST_VECTOR_LINE) ||
            (job->folder.in_fold_dtype && innermost(along)->stride.of[IN] == job->folder.size &&
             !(job->copies && job->crosses) && f.kind != FOLD_MOMENTS);
 }

@@ -11,7 +11,7 @@ enum {
 };
 
 typedef struct {
-    alignas(CACHE_LINE) char bytes[STAGED_BYTES];
+    alignas(CACHE_LINE) char bytes[DIRECT_BYTES];
 } Buffer;
 
 static bool is_direct(const FoldPlan *plan) {
@@ -124,7 +124,7 @@ static void fold_along_lines(const FoldPlan *plan) {
     if (exact) {
         lines.in = plan->in;
         lines.pitch = plan->kept.axes[0].stride.of[IN];
-        exact(all, &lines, plan->via, plan->fold.skipna);
+        fold_exactly(plan, exact, all, lines, buffer.bytes);
     } else {
         lines.in = read_lines(plan, &buffer, &plan->kept, &plan->entries, &lines.pitch);
         loops->lines(all, &lines, plan->fold.flip);
@@ -188,7 +188,7 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
         return is_direct(plan) ? fold_one_by_one : stage_and_fold_one_by_one;
     bool along = long_lines || (!wide_rows && entries >= SHORTEST_VECTOR_LINE &&
                                 (results < 8 || entries_are_finest(plan)));
-    bool staged = !(along ? long_lines : wide_rows) || !is_direct(plan);
+    bool staged = !(along ? long_lines : wide_rows) || plan->in_format.dtype != plan->fold.dtype;
     int64_t bytes = count * greatest(dtype_size(plan->fold.dtype), plan->in_format.size);
     if (bytes > (staged ? STAGED_BYTES : DIRECT_BYTES) || (!along && entries > MOST_ROWS))
         return NULL;

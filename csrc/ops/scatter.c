@@ -168,7 +168,7 @@ static bool has_narrow_rows(const Scatter *job) {
 
 static bool has_packed_rows(const Scatter *job) {
     const Placement *p = &job->placed;
-    return p->entry_axes == 1 && view_is_contiguous(job->target) && !p->values.format.swapped &&
+    return p->entry_axes == 1 && view_is_contiguous(job->target) &&
            p->values.strides[p->values.shape.ndim - 1] == job->target->format.size;
 }
 

@@ -154,9 +154,8 @@ static void half_rows(Partials all, const Entries *e) {
     double *totals = (double *)all.data + all.first;
     int64_t i = 0;
     for (; i + FOLD_STEP <= e->count; i += FOLD_STEP) {
-        for (int64_t k = i + e->ahead; e->ahead && k < least(i + e->ahead + FOLD_STEP, e->count);
-             k++)
-            prefetch_row(e->in, e->offsets[k], 2 * e->columns);
+        for (int64_t k = i; k < i + FOLD_STEP; k++)
+            prefetch_beyond(e, k, 2 * e->columns);
         add_half_rows(totals, e, i, FOLD_STEP);
     }
     for (; i < e->count; i++)

@@ -4,6 +4,7 @@
 #include "core/fold_plan.h"
 #include "core/partials.h"
 #include "cpu/isa.h"
+#include "cpu/loops/vector.h"
 
 // Entry i is the row at in + offsets[i], and enters the partials from slots[i] on.
 typedef struct {
@@ -15,7 +16,15 @@ typedef struct {
     const uint64_t *weights;
     int64_t ahead; // rows to prefetch ahead
     bool crowded;  // most partials get many entries, so an extreme seldom changes
+    int64_t reach; // if not 0, each row prefetches the one that lies this many bytes on
 } Entries;
+
+INLINE void prefetch_beyond(const Entries *e, int64_t i, int64_t bytes) {
+    if (e->reach)
+        prefetch_row(e->in, e->offsets[i] + e->reach, bytes);
+    else if (e->ahead && i + e->ahead < e->count)
+        prefetch_row(e->in, e->offsets[i + e->ahead], bytes);
+}
 
 // Line j starts at in + j * pitch, or covers elements [bounds[j], bounds[j + 1]) of `in`, if the
 // element at `in` has the place `place`.

@@ -51,8 +51,8 @@ INLINE void add_entries(Fold f, Partials all, const Entries *e, int64_t i, int n
     UNROLLED
     for (int k = 0; k < n; k++)
         rows[k] = e->in + e->offsets[i + k];
-    for (int64_t k = i + e->ahead; e->ahead && k < least(i + e->ahead + n, e->count); k++)
-        prefetch_row(e->in, e->offsets[k], e->columns * dtype_size(f.dtype));
+    for (int64_t k = i; (e->ahead || e->reach) && k < i + n; k++)
+        prefetch_beyond(e, k, e->columns * dtype_size(f.dtype));
     add_rows(f, partials_from(all, e->slots ? e->slots[i] : 0), rows, step_at(f, e, i, n), n,
              e->columns);
 }
