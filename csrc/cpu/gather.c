@@ -84,6 +84,7 @@ static bool gather_piece(Gather *job, GatherTile tile) {
     int64_t missed = 0;
     for (int64_t i = 0; plan->rule.mode == MODE_SKIP && i < lines * count; i++) {
         missing[missed] = (int16_t)i;
+        // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): as many were read
         missed += positions[i] == NOWHERE;
         positions[i] = greatest(positions[i], 0);
     }

@@ -287,7 +287,7 @@ static void choose_axes(Scatter *job) {
 
 // Makes a step of each contiguous row of the target, and returns its bytes.
 static int64_t take_rows(Scatter *job) {
-    Axis row = *innermost(&job->loop);
+    Axis row = *innermost(&job->plan->loop);
     int64_t size = job->format.size;
     bool packs = job->staged || row.stride.of[IN] != size;
     // Packing pays for itself only through vectors.

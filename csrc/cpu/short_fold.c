@@ -71,14 +71,22 @@ static void stage_and_fold_one_by_one(const FoldPlan *plan) {
     fold_loops_for(&plan->fold)->few(plan, in, axes);
 }
 
+INLINE void put_one(const FoldPlan *plan, char *out, const uint64_t *result) {
+    DType to = plan->out_format.dtype;
+    DType from = plan->finish.dtype;
+    if (to == FLOAT32 && from == FLOAT64)
+        store_bits(4, out, 0, from_double(FLOAT32, as_double(*result)));
+    else
+        store_bits(plan->out_format.size, out, 0,
+                   convert_bits(to, from, load_bits(dtype_size(from), result, 0)));
+}
+
 static void put(const FoldPlan *plan, char *out, int array, const uint64_t *results) {
     const Loop *kept = &plan->kept;
     const Axis *inner = innermost(kept);
     DType dtype = plan->finish.dtype;
     if (kept->count == 1)
-        store_bits(
-            plan->out_format.size, out, 0,
-            convert_bits(plan->out_format.dtype, dtype, load_bits(dtype_size(dtype), results, 0)));
+        put_one(plan, out, results);
     else if (kept->rank == 1)
         copy_run(run_at(out, inner->stride.of[array], plan->out_format), packed_run(results, dtype),
                  kept->count);
@@ -112,6 +120,20 @@ INLINE const char *read_lines(const FoldPlan *plan, Buffer *buffer, const Loop *
     Axis axes[4];
     *pitch = along->count * dtype_size(plan->fold.dtype);
     return stage_nest(plan, buffer, axes, across, along);
+}
+
+// With a frame this small, a call after a pause meets no cold page of stack.
+static HOT void fold_one_line(const FoldPlan *plan) {
+    uint64_t fields[FIELD_LIMIT];
+    uint64_t results[2];
+    Lines line = {plan->in, 1, 0, plan->entries.count};
+    const FoldLoops *loops = fold_loops_for(&plan->fold);
+    loops->lines((Partials){(char *)fields, 8, 0}, &line, plan->fold.flip);
+    loops->finish((char *)&results[0], (char *)&results[1], (Partials){(char *)fields, 8, 0}, 1,
+                  &plan->fold, &plan->finish, (double)line.length);
+    put_one(plan, plan->out, &results[0]);
+    if (plan->fold.kind == FOLD_RANGE)
+        put_one(plan, plan->second, &results[1]);
 }
 
 static void fold_along_lines(const FoldPlan *plan) {
@@ -192,5 +214,7 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     int64_t bytes = count * greatest(dtype_size(plan->fold.dtype), plan->in_format.size);
     if (bytes > (staged ? STAGED_BYTES : DIRECT_BYTES) || (!along && entries > MOST_ROWS))
         return NULL;
+    if (results == 1 && long_lines && is_direct(plan))
+        return fold_one_line;
     return along ? fold_along_lines : fold_down_columns;
 }

@@ -54,8 +54,8 @@ Status op_cumsum(Call *call, const View *out, const View *x, Scan scan) {
     View part;
     if (view_count(x)) {
         view_copy(&part, out);
-        part.data += scan.include_initial * part.strides[axis];
-        part.shape.dims[axis] -= scan.include_initial;
+        part.data += scan.include_initial * out->strides[axis];
+        part.shape.dims[axis] = out->shape.dims[axis] - scan.include_initial;
         TRY(scan_lines(call, &part, x, scan));
     }
     if (!scan.include_initial)

@@ -69,7 +69,7 @@ INLINE void locate_in_rows(Fold f, char *keys_at, uint64_t *places, const KeyRow
 #pragma omp simd
         for (int lane = 0; lane < VECTOR_BYTES / size; lane++) {
             uint32_t row = (uint32_t)load_bits(size, &winners, lane);
-            places[lane] = row ? before + row * step : places[lane];
+            places[lane] = row ? before + (uint32_t)(row * step) : places[lane];
         }
         return;
     }
