@@ -143,7 +143,7 @@ def test_variances_of_small_integers(rng, dtype):
 @pytest.mark.parametrize("op", ["min", "max", "argmin", "argmax"])
 def test_bools_whose_answer_comes_early_or_late(cases, op):
     for rng in cases:
-        x = np.full((pick(rng, [1, 3, 60]), 1500), rng.random() < 0.5)
+        x = np.full((pick(rng, [1, 3, 300]), 1500), rng.random() < 0.5)
         x[np.arange(len(x)), rng.integers(pick(rng, [5, 130, 1500]), size=len(x))] ^= True
         x = awkward(rng, x)
         for axis in (None, 1):

@@ -101,6 +101,8 @@ def test_references_and_memory_stay_flat(kind, count):
             with suppress(IndexError, TypeError, ValueError):
                 function(*args, **keywords)
         gc.collect()
+        # The interpreter's cache of attributes keeps up to some thousands of names alive.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return [sys.getrefcount(x) for x in watched], sys.getallocatedblocks(), resident_bytes()
 
     rounds = count // len(calls)

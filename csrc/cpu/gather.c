@@ -132,7 +132,9 @@ INLINE bool gather_tile(Gather *job, Offsets at, Axis lines, Axis items) {
                        lines,
                        items,
                        plan->width,
-                       flat ? plan->source.axes[0].stride.of[IN] : 1,
+                       !flat                  ? 1
+                       : plan->rule.size == 1 ? plan->width
+                                              : plan->source.axes[0].stride.of[IN],
                        plan->index_format.size,
                        last_index(plan->rule.dtype, plan->rule.size)};
     int64_t done = 0;
@@ -174,7 +176,7 @@ static void share_of_lines(void *context, Block block) {
 }
 
 static int64_t source_step(const GatherPlan *plan) {
-    return magnitude(innermost(&plan->source)->stride.of[IN]);
+    return plan->rule.size == 1 ? plan->width : magnitude(innermost(&plan->source)->stride.of[IN]);
 }
 
 // As many items as keep in a cache what later lines will read again.

@@ -81,28 +81,31 @@ INLINE void put_one(const FoldPlan *plan, char *out, const uint64_t *result) {
                    convert_bits(to, from, load_bits(dtype_size(from), result, 0)));
 }
 
-static void put(const FoldPlan *plan, char *out, int array, const uint64_t *results) {
+// Results `first` to `first + count` of a kept loop of one axis, or all of one that has two.
+static void put(const FoldPlan *plan, char *out, int array, const uint64_t *results, int64_t first,
+                int64_t count) {
     const Loop *kept = &plan->kept;
     const Axis *inner = innermost(kept);
     DType dtype = plan->finish.dtype;
-    if (kept->count == 1)
-        put_one(plan, out, results);
+    Run to =
+        run_at(out + first * inner->stride.of[array], inner->stride.of[array], plan->out_format);
+    if (count == 1)
+        put_one(plan, to.data, results);
     else if (kept->rank == 1)
-        copy_run(run_at(out, inner->stride.of[array], plan->out_format), packed_run(results, dtype),
-                 kept->count);
+        copy_run(to, packed_run(results, dtype), count);
     else
-        copy_tile(run_at(out, inner->stride.of[array], plan->out_format),
-                  kept->axes[0].stride.of[array], packed_run(results, dtype),
+        copy_tile(to, kept->axes[0].stride.of[array], packed_run(results, dtype),
                   inner->size * dtype_size(dtype), kept->axes[0].size, inner->size);
 }
 
-INLINE void deliver(const FoldPlan *plan, const FoldLoops *loops, Partials all) {
+INLINE void deliver(const FoldPlan *plan, const FoldLoops *loops, Partials all, int64_t first,
+                    int64_t count) {
     uint64_t results[2][MOST_RESULTS];
-    loops->finish((char *)results[0], (char *)results[1], all, plan->kept.count, &plan->fold,
-                  &plan->finish, (double)plan->entries.count);
-    put(plan, plan->out, OUT, results[0]);
+    loops->finish((char *)results[0], (char *)results[1], all, count, &plan->fold, &plan->finish,
+                  (double)plan->entries.count);
+    put(plan, plan->out, OUT, results[0], first, count);
     if (plan->fold.kind == FOLD_RANGE)
-        put(plan, plan->second, AUX, results[1]);
+        put(plan, plan->second, AUX, results[1], first, count);
 }
 
 // True if the typed loops could take the input as it lies, were it of their dtype.
@@ -151,7 +154,7 @@ static void fold_along_lines(const FoldPlan *plan) {
         lines.in = read_lines(plan, &buffer, &plan->kept, &plan->entries, &lines.pitch);
         loops->lines(all, &lines, plan->fold.flip);
     }
-    deliver(plan, loops, all);
+    deliver(plan, loops, all, 0, plan->kept.count);
 }
 
 static void fold_down_columns(const FoldPlan *plan) {
@@ -170,7 +173,7 @@ static void fold_down_columns(const FoldPlan *plan) {
     }
     loops->start(all, rows.columns);
     loops->rows(all, &rows, plan->fold.flip);
-    deliver(plan, loops, all);
+    deliver(plan, loops, all, 0, plan->kept.count);
 }
 
 bool settles_truth(Fold f, Partial p) {
@@ -182,17 +185,20 @@ bool settles_truth(Fold f, Partial p) {
 bool fold_if_settled_early(const FoldPlan *plan) {
     const Axis *line = innermost(&plan->entries);
     if (line->stride.of[IN] != 1 || !is_direct(plan) || !has_plain_results(plan) ||
-        line->size < KIB || plan->kept.rank > 1 || plan->kept.count > MOST_RESULTS)
+        line->size < KIB || plan->kept.rank > 1)
         return false;
-    uint64_t fields[2 * MOST_RESULTS];
-    Partials all = {(char *)fields, 8 * plan->kept.count, 0};
+    uint64_t fields[FIELD_LIMIT][MOST_RESULTS];
+    Partials all = {(char *)fields, sizeof fields[0], 0};
     const FoldLoops *loops = fold_loops_for(&plan->fold);
-    loops->lines(all, &(Lines){plan->in, plan->kept.count, plan->kept.axes[0].stride.of[IN], 128},
-                 plan->fold.flip);
-    for (int64_t i = 0; i < plan->kept.count; i++)
-        if (!settles_truth(plan->fold, load_partial(plan->fold, all, i)))
-            return false;
-    deliver(plan, loops, all);
+    int64_t pitch = plan->kept.axes[0].stride.of[IN];
+    for (int64_t first = 0; first < plan->kept.count; first += MOST_RESULTS) {
+        int64_t count = least(MOST_RESULTS, plan->kept.count - first);
+        loops->lines(all, &(Lines){plan->in + first * pitch, count, pitch, 128}, plan->fold.flip);
+        for (int64_t i = 0; i < count; i++)
+            if (!settles_truth(plan->fold, load_partial(plan->fold, all, i)))
+                return false;
+        deliver(plan, loops, all, first, count);
+    }
     return true;
 }
 

@@ -36,14 +36,13 @@ static void note_winners(void *context, Block block) {
 
 // Along whichever is longer: the winners, or the slice's last axis.
 static void set_slices(const Winners *job, Updates updates, int64_t part) {
-    Loop slice;
-    loop_copy(&slice, &job->slice);
-    int64_t size = job->slice.axes[0].size;
+    Loop slice = job->slice;
+    int64_t size = slice.axes[0].size;
     int64_t first = share_start(size, job->parts, part);
     slice.axes[0].size = share_start(size, job->parts, part + 1) - first;
     slice.count = slice.count / size * slice.axes[0].size;
-    char *out = updates.out + first * job->slice.axes[0].stride.of[OUT];
-    const char *in = updates.in + first * job->slice.axes[0].stride.of[IN];
+    char *out = updates.out + first * slice.axes[0].stride.of[OUT];
+    const char *in = updates.in + first * slice.axes[0].stride.of[IN];
     const Axis *line = innermost(&slice);
     bool by_lines = line->size > updates.count || line->stride.of[OUT] == job->width;
     int64_t span = by_lines && line->size >= 16 ? least(line->size, 256) : 1;

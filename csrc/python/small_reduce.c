@@ -20,10 +20,11 @@ INLINE uint64_t small_axes(PyObject *argument, int ndim, Operator op) {
 
 // The results will lie in C order, and so will any second ones.
 INLINE void arrange_axes(FoldPlan *plan, const View *x, uint64_t axes, Shape *shape, bool twice) {
-    int64_t strides[SMALL_NDIM] = {0};
+    int64_t strides[SMALL_NDIM];
     int64_t stride = plan->out_format.size;
     for (int d = x->shape.ndim - 1; d >= 0; d--) {
         strides[d] = stride;
+        // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): small_input has set them
         stride *= axes >> d & 1 ? 1 : x->shape.dims[d];
     }
     shape->ndim = 0;

@@ -192,12 +192,22 @@ INLINE uint64_t settle_zero(Fold f, const char *line, int64_t bytes, uint64_t ke
     return load_bits(dtype_size(f.dtype), line + find_key(f, line, bytes, key), 0) ^ f.flip;
 }
 
+// The first bool that is the better of the two values, or else the first of all.
+INLINE Partial locate_truth(Fold f, const char *line, int64_t bytes, int64_t place) {
+    uint64_t better = greater_key(f, key_of(f, 0), key_of(f, 1));
+    for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {
+        uint64_t found = set_bytes(load_keys(f, line + at, bytes - at) == chunk_of(1, better));
+        if (found && at + __builtin_ctzll(found) < bytes)
+            return (Partial){better, (uint64_t)(place + at + __builtin_ctzll(found))};
+    }
+    return bytes ? (Partial){better ^ 1, (uint64_t)place} : fold_start(f);
+}
+
 // Finds the stretch with the extreme at the speed of a maximum, then searches that stretch alone.
 INLINE Partial locate_in_line(Fold f, const char *line, int64_t bytes, int64_t place) {
     const int64_t stretch = KIB;
     const int size = dtype_size(f.dtype);
-    const uint64_t unbeaten =
-        f.dtype == BOOL ? greater_key(f, key_of(f, 0), key_of(f, 1)) : sign_bit(f.dtype) - 1;
+    const uint64_t unbeaten = sign_bit(f.dtype) - 1;
     Partial p = fold_start(f);
     int64_t start = 0;
     for (int64_t at = 0; at < bytes && p.value != unbeaten; at += stretch) {
@@ -217,7 +227,8 @@ INLINE Partial locate_in_line(Fold f, const char *line, int64_t bytes, int64_t p
 INLINE Partial fold_key_line(Fold f, const char *line, int64_t length, int64_t place) {
     int64_t bytes = length * dtype_size(f.dtype);
     if (f.kind == FOLD_POSITION)
-        return locate_in_line(f, line, bytes, place);
+        return f.dtype == BOOL ? locate_truth(f, line, bytes, place)
+                               : locate_in_line(f, line, bytes, place);
     Partial p = join_lanes(f, lane_extremes(f, line, bytes));
     p.value = settle_zero(f, line, bytes, p.value);
     f.flip ^= reversal(f.dtype);

@@ -22,7 +22,7 @@ INLINE bool suits_lookup(const GatherTile *tile) {
     int64_t fewest = tile->scale != tile->width   ? 2 * size + 32
                      : tile->lines.stride.of[AUX] ? 24 + 3 * bytes / VECTOR_BYTES
                                                   : 3 + 3 * bytes / VECTOR_BYTES;
-    return bytes <= TABLE_CHUNKS * VECTOR_BYTES && items >= fewest &&
+    return bytes <= (int64_t)TABLE_CHUNKS * VECTOR_BYTES && items >= fewest &&
            items * tile->lines.size >= 48;
 }
 

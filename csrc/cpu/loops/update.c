@@ -43,11 +43,39 @@ INLINE bool loses(Operator op, DType dtype, uint64_t old, uint64_t value) {
     return dtype == FLOAT64 ? as_double(a) < as_double(b) : to_float(dtype, a) < to_float(dtype, b);
 }
 
+// A float goes straight to a vector register, even if its bits are wanted on a rare path.
+INLINE uint64_t load_element(DType dtype, const char *at) {
+#ifdef __x86_64__
+    if (dtype == FLOAT32) {
+        float x = *(const StoredFloat *)at;
+        __asm__("" : "+x"(x));
+        return float_bits(x);
+    }
+    if (dtype == FLOAT64) {
+        double x = *(const StoredDouble *)at;
+        __asm__("" : "+x"(x));
+        return double_bits(x);
+    }
+#endif
+    return load_bits(dtype_size(dtype), at, 0);
+}
+
 // What `combine` gives, with branches for what is rare, which suits single elements.
-INLINE void update_one(Operator op, DType dtype, char *out, uint64_t value) {
+INLINE void update_one(Operator op, DType dtype, char *out, const char *in) {
     const int size = dtype_size(dtype);
-    uint64_t old = load_bits(size, out, 0);
-    if (is_extreme(op) && dtype >= FLOAT32) {
+    uint64_t old = load_element(dtype, out);
+    uint64_t value = load_element(dtype, in);
+    if (rounds(op, dtype) && dtype == FLOAT32) {
+        float result = combine_floats(op, to_float(dtype, old), to_float(dtype, value));
+        *(StoredFloat *)out = result;
+        if (__builtin_expect(result == result, 1))
+            return;
+    } else if (op == OP_SUM && dtype == FLOAT64) {
+        double sum = as_double(old) + as_double(value);
+        *(StoredDouble *)out = sum;
+        if (__builtin_expect(sum == sum, 1))
+            return;
+    } else if (is_extreme(op) && dtype >= FLOAT32) {
         store_extreme(op == OP_MAX, dtype, out, old, value);
         bool plain = dtype == FLOAT32
                          ? fabsf(to_float(dtype, old)) + fabsf(to_float(dtype, value)) > 0
@@ -61,14 +89,13 @@ INLINE void update_one(Operator op, DType dtype, char *out, uint64_t value) {
         if (__builtin_expect(!has_half_nan(dtype, old, value), 1))
             return;
     }
-    if (is_extreme(op) && is_float(dtype))
+    if (is_float(dtype))
         STAY_SCALAR;
     store_bits(size, out, 0, combine(op, dtype, old, value));
 }
 
 // With `crowded`, an update that changes nothing does not wait for the last to the same element.
 INLINE int64_t combine_run(Operator op, DType dtype, UpdateRun r, bool crowded) {
-    const int size = dtype_size(dtype);
     for (int64_t line = 0; line < r.lines.size; line++) {
         char *start = r.out + line * r.lines.stride.of[OUT];
         const char *in = r.in + line * r.lines.stride.of[IN];
@@ -80,9 +107,8 @@ INLINE int64_t combine_run(Operator op, DType dtype, UpdateRun r, bool crowded) 
             if (__builtin_expect(index >= (uint64_t)r.size, 0))
                 return line * r.count + i;
             char *out = start + (int64_t)index * r.pitch;
-            uint64_t value = load_bits(size, in, 0);
-            if (!crowded || !loses(op, dtype, load_bits(size, out, 0), value))
-                update_one(op, dtype, out, value);
+            if (!crowded || !loses(op, dtype, load_element(dtype, out), load_element(dtype, in)))
+                update_one(op, dtype, out, in);
         }
     }
     return r.lines.size * r.count;
@@ -145,7 +171,7 @@ INLINE void combine_row(Operator op, DType dtype, char *out, const char *in, int
     }
     for (; at < bytes; at += size) {
         STAY_SCALAR;
-        update_one(op, dtype, out + at, load_bits(size, in + at, 0));
+        update_one(op, dtype, out + at, in + at);
     }
 }
 
@@ -153,7 +179,7 @@ INLINE void combine_all(Operator op, DType dtype, Updates u) {
     const int size = dtype_size(dtype);
     for (int64_t i = 0; u.columns == 1 && i < u.count; i++) {
         prefetch_update(u, i, size);
-        update_one(op, dtype, u.out + u.to[i], load_bits(size, u.in + u.from[i], 0));
+        update_one(op, dtype, u.out + u.to[i], u.in + u.from[i]);
     }
     for (int64_t i = 0; u.columns > 1 && i < u.count; i++) {
         prefetch_update(u, i, u.columns * size);
