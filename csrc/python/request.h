@@ -8,7 +8,7 @@
 #include "python/operand.h"
 
 // Below this a call is over sooner than another thread could make use of the GIL.
-#define GIL_RELEASED_FROM_BYTES (128 * KIB)
+#define GIL_RELEASED_FROM_BYTES (32 * KIB)
 
 // Index arrays in one tuple, and all arrays in one call.
 enum { INDEX_ARRAY_LIMIT = 8, OPERAND_LIMIT = INDEX_ARRAY_LIMIT + 4, OUTPUT_LIMIT = 2 };

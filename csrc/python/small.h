@@ -10,7 +10,8 @@
 #include "python/probe.h"
 #include "python/result.h"
 
-enum { SMALL_NDIM = 6 };
+// A shortcut keeps the GIL and runs on one thread, so its result is smaller than SMALL_BYTES.
+enum { SMALL_NDIM = 6, SMALL_BYTES = 128 * 1024 };
 
 typedef PyObject *Shortcut(const Arguments *arguments, int variant);
 Shortcut small_gather, small_transpose, small_reduce, small_scatter, small_cumsum, small_map;

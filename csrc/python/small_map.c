@@ -2,7 +2,6 @@
 
 #include "cpu/drivers.h"
 #include "plan/map.h"
-#include "python/request.h"
 
 PyObject *small_map(const Arguments *arguments, int op) {
     Operand a;
@@ -23,8 +22,8 @@ PyObject *small_map(const Arguments *arguments, int op) {
             return NULL;
     }
     DType dtype = promote(a.view.format.dtype, b.view.format.dtype);
-    int64_t count = small_count(shape, GIL_RELEASED_FROM_BYTES);
-    if (!count || count * dtype_size(dtype) >= GIL_RELEASED_FROM_BYTES ||
+    int64_t count = small_count(shape, SMALL_BYTES);
+    if (!count || count * dtype_size(dtype) >= SMALL_BYTES ||
         (dtype == BFLOAT16 && a.kind == KIND_NUMPY) || view_is_stretched(&a.view) ||
         !is_plain_input(&a) || !is_plain_input(&b))
         return NULL;

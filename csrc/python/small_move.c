@@ -2,7 +2,6 @@
 
 #include "cpu/drivers.h"
 #include "cpu/loops/gather.h"
-#include "python/request.h"
 
 // Takes the last axis off an unfinished loop. Field by field, as it was written: a wider load would
 // have to wait for those stores.
@@ -59,12 +58,12 @@ INLINE bool gather_nest(GatherTile *tile, const View *out, const View *x, const 
 // Beyond a few thousand steps, threads and the order of the axes begin to matter.
 INLINE bool is_small_gather(const View *x, const Shape *shape, int axis, bool along) {
     enum { MOST_STEPS = 4096 };
-    int64_t count = small_count(shape, GIL_RELEASED_FROM_BYTES);
+    int64_t count = small_count(shape, SMALL_BYTES);
     int64_t width = x->format.size;
     for (int d = shape->ndim - 1; d > axis && !along && x->strides[d] == width; d--)
         width *= shape->dims[d];
     int64_t bytes = count * x->format.size;
-    return count && bytes < GIL_RELEASED_FROM_BYTES && bytes <= MOST_STEPS * width;
+    return count && bytes < SMALL_BYTES && bytes <= MOST_STEPS * width;
 }
 
 HOT PyObject *small_gather(const Arguments *arguments, int along) {
@@ -103,8 +102,8 @@ HOT PyObject *small_transpose(const Arguments *arguments, int unused) {
     if (!small_input(arguments->x, &x))
         return NULL;
     int ndim = out.view.shape.ndim = x.view.shape.ndim;
-    int64_t count = small_count(&x.view.shape, GIL_RELEASED_FROM_BYTES);
-    if (!count || count * x.view.format.size >= GIL_RELEASED_FROM_BYTES ||
+    int64_t count = small_count(&x.view.shape, SMALL_BYTES);
+    if (!count || count * x.view.format.size >= SMALL_BYTES ||
         (axes && (!PyTuple_CheckExact(axes) || PyTuple_GET_SIZE(axes) != ndim)))
         return NULL;
     int64_t strides[SMALL_NDIM];
