@@ -190,3 +190,9 @@ def test_sums_of_halves_on_every_instruction_set(cases, set_isa, op):
             found.append(getattr(simtops, op)(x, axis, skipna=skipna, out=np.empty(exact.shape)))
             assert_same_bits(found[-1], found[0])
         assert_close(found[0], exact)
+
+
+@pytest.mark.parametrize("shape", [(11, 800_003), (2999, 3001), (560_001, 16)])
+def test_column_sums_of_more_than_the_cache_holds(rng, shape):
+    x = rng.integers(-9, 10, shape, "i1").astype("f4")
+    assert_same(simtops.sum(x, 0), x.sum(0))

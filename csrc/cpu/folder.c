@@ -98,7 +98,7 @@ static void stage_and_fold_rows(const Folder *folder, Partials all, const Entrie
         int64_t pitch = count > 1 ? from[1] - from[0] : 0;
         bool even = true;
         for (int64_t k = 0; k < count; k++) {
-            prefetch_beyond(e, first + k, e->columns * magnitude(stride));
+            prefetch_beyond(e, first + k, 0, e->columns * magnitude(stride));
             offsets[k] = k * bytes;
             even &= from[k] == from[0] + k * pitch;
         }

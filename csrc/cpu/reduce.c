@@ -116,14 +116,24 @@ static void fold_crossing(const Reduce *job, Workspace *space, Range tile, Entri
     folder_rows(folder, partials_of(space), rows, 0, space->elements);
 }
 
+static int64_t input_bytes(const Reduce *job) {
+    return job->kept->count * job->entries->count * job->folder.plan->in_format.size;
+}
+
+static bool is_uncached(const Reduce *job) { return input_bytes(job) > 2 * STREAM_FROM_BYTES; }
+
 // How far ahead to prefetch when each row has `columns` elements, from `entries` entries. An input
 // that fits the nearer caches is quicker without.
 static int64_t reach_for(const Reduce *job, int64_t entries, int64_t columns) {
     int64_t size = job->folder.plan->in_format.size;
     const Axis *down = innermost(job->entries);
     int64_t rows = greatest(6 * KIB / (columns * size), FOLD_STEP) * entries;
-    bool far = job->kept->count * job->entries->count * size > 2 * MIB;
-    return far && 2 * rows < down->size ? rows * down->stride.of[IN] : 0;
+    if (input_bytes(job) <= 2 * MIB)
+        return 0;
+    if (2 * rows < down->size && (down->size > 32 || !is_uncached(job)))
+        return rows * down->stride.of[IN];
+    // Where the rows are few, the next tile comes sooner than later rows do.
+    return is_uncached(job) ? columns * innermost(job->kept)->stride.of[IN] : 0;
 }
 
 static void fold_columns(const Reduce *job, Workspace *space, Range tile, Range piece) {
@@ -147,6 +157,7 @@ static void fold_columns(const Reduce *job, Workspace *space, Range tile, Range 
         }
         rows.columns = least(tile.count, across->size);
         rows.reach = reach_for(job, 1, rows.columns);
+        rows.uncached = is_uncached(job);
         for (int64_t done = 0; done < tile.count; done += rows.columns) {
             rows.in = folder->plan->in + locate(job->kept, tile.first + done).of[IN];
             folder_rows(folder, partials_from(partials_of(space), done), &rows,
@@ -164,7 +175,8 @@ static void fold_narrow_columns(const Reduce *job, Workspace *space, Range tile,
     int64_t places[ROWS_AT_ONCE];
     Entries rows = {folder->plan->in + locate(job->kept, tile.first).of[IN], .offsets = offsets,
                     .places = places,
-                    .reach = reach_for(job, job->copies, job->copies * tile.count)};
+                    .reach = reach_for(job, job->copies, job->copies * tile.count),
+                    .uncached = is_uncached(job)};
     folder_start(folder, all, job->copies * tile.count);
     for (int64_t first = piece.first, end = first + piece.count; first < end;) {
         int64_t copies = least(job->copies, end - first);

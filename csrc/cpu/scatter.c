@@ -295,7 +295,7 @@ static int64_t take_rows(Scatter *job) {
     job->columns = 1;
     if (row.stride.of[AUX] || row.stride.of[OUT] != size || row.size < fewest ||
         row.size * size > (packs                      ? KIB
-                           : job->plan->rule.size < 8 ? 4 * KIB
+                           : job->plan->rule.size < 8 ? 16 * KIB
                                                       : 32 * KIB))
         return size;
     job->columns = loop_take(&job->loop, job->loop.rank - 1).size;

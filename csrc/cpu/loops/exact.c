@@ -155,7 +155,7 @@ static void half_rows(Partials all, const Entries *e) {
     int64_t i = 0;
     for (; i + FOLD_STEP <= e->count; i += FOLD_STEP) {
         for (int64_t k = i; k < i + FOLD_STEP; k++)
-            prefetch_beyond(e, k, 2 * e->columns);
+            prefetch_beyond(e, k, 0, 2 * e->columns);
         add_half_rows(totals, e, i, FOLD_STEP);
     }
     for (; i < e->count; i++)

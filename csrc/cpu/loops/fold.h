@@ -17,11 +17,12 @@ typedef struct {
     int64_t ahead; // rows to prefetch ahead
     bool crowded;  // most partials get many entries, so an extreme seldom changes
     int64_t reach; // if not 0, each row prefetches the one that lies this many bytes on
+    bool uncached; // and all of it, where otherwise its start would do
 } Entries;
 
-INLINE void prefetch_beyond(const Entries *e, int64_t i, int64_t bytes) {
+INLINE void prefetch_beyond(const Entries *e, int64_t i, int64_t at, int64_t bytes) {
     if (e->reach)
-        prefetch_row(e->in, e->offsets[i] + e->reach, bytes);
+        prefetch_row(e->in, e->offsets[i] + at + e->reach, bytes);
     else if (e->ahead && i + e->ahead < e->count)
         prefetch_row(e->in, e->offsets[i + e->ahead], bytes);
 }

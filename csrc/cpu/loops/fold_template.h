@@ -51,10 +51,20 @@ INLINE void add_entries(Fold f, Partials all, const Entries *e, int64_t i, int n
     UNROLLED
     for (int k = 0; k < n; k++)
         rows[k] = e->in + e->offsets[i + k];
-    for (int64_t k = i; (e->ahead || e->reach) && k < i + n; k++)
-        prefetch_beyond(e, k, e->columns * dtype_size(f.dtype));
-    add_rows(f, partials_from(all, e->slots ? e->slots[i] : 0), rows, step_at(f, e, i, n), n,
-             e->columns);
+    const int size = dtype_size(f.dtype);
+    const Step step = step_at(f, e, i, n);
+    all = partials_from(all, e->slots ? e->slots[i] : 0);
+    // Prefetches are spread along wide rows, so that memory and arithmetic overlap.
+    const int64_t part = e->uncached ? 512 / size : e->columns;
+    for (int64_t first = 0; first < e->columns; first += part) {
+        int64_t columns = least(part, e->columns - first);
+        for (int64_t k = i; (e->ahead || e->reach) && k < i + n; k++)
+            prefetch_beyond(e, k, first * size, columns * size);
+        add_rows(f, partials_from(all, first), rows, step, n, columns);
+        UNROLLED
+        for (int k = 0; k < n; k++)
+            rows[k] += columns * size;
+    }
 }
 
 INLINE bool share_a_slot(const int64_t *slots, int count) {

@@ -111,7 +111,7 @@ INLINE void fold_key_rows(Fold f, Partials all, const Entries *entries) {
         for (; r.count < KEY_ROWS && i < e.count && (!e.slots || e.slots[i] == slot); i++) {
             r.rows[r.count++] = e.in + e.offsets[i];
             r.places[r.count] = f.kind == FOLD_POSITION ? e.places[i] : 0;
-            prefetch_beyond(&e, i, bytes);
+            prefetch_beyond(&e, i, 0, bytes);
         }
         r.even = f.kind == FOLD_POSITION && r.places[r.count] - r.places[1] <= INT32_MAX;
         for (int k = 3; f.kind == FOLD_POSITION && k <= r.count; k++)
