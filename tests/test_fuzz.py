@@ -127,7 +127,8 @@ def assert_alike(found, expected, compare):
 
 
 def assert_same_bytes_or_values(ours, theirs):
-    if ours.dtype in REALS + COMPLEX:
+    # NumPy's casts to long double leave its padding bytes unset.
+    if ours.dtype in REALS + COMPLEX or ours.dtype.char == "g":
         assert_same(ours, theirs)
     else:
         assert (ours.shape, ours.tobytes()) == (theirs.shape, theirs.tobytes())
