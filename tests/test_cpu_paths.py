@@ -83,7 +83,7 @@ def test_few_rows_read_many_times(cases):
         )
 
 
-def test_a_table_of_several_strips(rng):
+def test_bags_from_a_table_in_fortran_order(rng):
     x = small_numbers(rng, (1000, 133), "f4").copy("F")
     idx, bags = rng.integers(1000, size=2400), simtops.Segments(offsets=np.arange(0, 2401, 8))
     assert_same(simtops.gather_reduce(x, idx, bags), x[idx].reshape(300, 8, 133).sum(1))

@@ -104,8 +104,12 @@ Status cpu_segments(Call *call, const FoldPlan *plan) {
     folder_open(&job.folder, plan);
     int64_t line = innermost(&plan->kept)->size;
     int64_t tiles = ceil_div(line, SLOTS / 2);
+    // A table that stays in the cache is quicker read by rows, however far apart their elements
+    // lie.
     bool long_lines =
-        line < 8 || plan->indices.data || plan->grouping.count >= 12 * plan->grouping.size;
+        line < 8 ||
+        (plan->indices.data ? plan->entries.count * line * plan->in_format.size > 512 * KIB
+                            : plan->grouping.count >= 12 * plan->grouping.size);
     bool along = entries_are_finest(plan) && plan->grouping.count >= 128 && long_lines;
     job.tile_span = along ? 1 : round_up(ceil_div(line, tiles), tiles > 1 ? 32 : 1);
     job.tiles_in_line = ceil_div(line, job.tile_span);

@@ -107,43 +107,6 @@ bool prefers_ids(const Call *call, const View *x, int axis, int64_t size) {
     return call->backend->bins && finer <= 3 && lines_pay && size <= 2 * count;
 }
 
-// How many columns of a table to pack at a time, or 0 to read it as it lies. Packing pays if rows
-// are read several times each, and never takes more than a fixed buffer.
-static int64_t columns_to_pack(const Call *call, const View *x, const Segmentation *segments) {
-    const int64_t buffer_bytes = 256 * KIB;
-    int64_t size = x->format.size;
-    if (call->device->ordinal != CPU || !segments->indices || x->shape.ndim != 2 ||
-        segments->axis != 0 || x->shape.dims[1] < 2 || !view_count(x) ||
-        (x->strides[1] == size && !x->format.swapped) ||
-        view_count(segments->indices) < 2 * x->shape.dims[0])
-        return 0;
-    int64_t fitting = buffer_bytes / (x->shape.dims[0] * size);
-    if (fitting >= x->shape.dims[1])
-        return x->shape.dims[1];
-    // The width of a strip decides where long sums are cut, which a byte order must not.
-    return x->strides[1] == size ? 0 : fitting / 16 * 16;
-}
-
-static Status fold_in_strips(Call *call, const View *out, const View *x, const Folding *folding,
-                             const Reduction *reduction, int64_t columns) {
-    View strip;
-    View packed;
-    View results;
-    view_copy(&strip, x);
-    view_copy(&results, out);
-    for (int64_t first = 0; first < x->shape.dims[1]; first += columns) {
-        int scratch_before = call->scratch_count;
-        strip.data = x->data + first * x->strides[1];
-        results.data = out->data + first * out->strides[1];
-        strip.shape.dims[1] = results.shape.dims[1] = least(columns, x->shape.dims[1] - first);
-        TRY(call_temporary(call, &packed, native(x->format.dtype), &strip.shape));
-        TRY(op_copy(call, &packed, &strip));
-        TRY(fold(call, &results, &packed, folding, reduction));
-        TRY(call_release(call, scratch_before));
-    }
-    return OK;
-}
-
 Status op_segment_reduce(Call *call, const View *out, const View *x, const Segmentation *segments,
                          Reduction reduction) {
     const View *indices = segments->indices;
@@ -156,8 +119,6 @@ Status op_segment_reduce(Call *call, const View *out, const View *x, const Segme
     }
     if (view_count(out) == 0)
         return OK;
-    Folding folding = {NULL, UINT64_C(1) << segments->axis, segments};
-    int64_t columns = columns_to_pack(call, x, segments);
-    return columns ? fold_in_strips(call, out, x, &folding, &reduction, columns)
-                   : fold(call, out, x, &folding, &reduction);
+    return fold(call, out, x, &(Folding){NULL, UINT64_C(1) << segments->axis, segments},
+                &reduction);
 }
