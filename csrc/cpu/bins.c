@@ -4,8 +4,8 @@
 #include "cpu/loops/positions.h"
 
 // Lines are folded this many at a time if they share their ids, which then move whole vectors, or
-// if they lie side by side in memory.
-enum { BAND = 32, BAND_PARTIALS = 65536 };
+// if they lie side by side in memory. Short lines with ids of their own go many more at a time.
+enum { BAND = 32, BAND_PARTIALS = 65536, SHORT_LINES_BAND = 256 };
 // After a piece's own partials come those for dropped entries, and then those for a hot id.
 enum { DROPPED_SLOTS = 8, HOT_SLOTS = 8, SPARE_SLOTS = DROPPED_SLOTS + HOT_SLOTS };
 
@@ -13,6 +13,8 @@ typedef struct {
     Folder folder;
     int64_t size;        // segments
     int64_t band, bands; // kept steps that are folded together
+    int64_t stretch;     // kept steps that are cut into bands together
+    int64_t abreast;     // of a band's steps, those that lie between one entry and the next
     int64_t pitch;       // the partials that a piece of a band takes up
     int64_t pieces, span;
     bool by_worker; // a band is finished at once, in partials that its worker reuses
@@ -20,14 +22,13 @@ typedef struct {
     BadIndex bad;
 } Bins;
 
-// The kept steps of a band, which stays inside one line of them.
 static Results band_results(const Bins *job, int64_t band) {
     if (job->band == 1)
         return (Results){.column = band, .columns = 1};
-    int64_t line = innermost(&job->folder.plan->kept)->size;
-    int64_t bands = ceil_div(line, BAND);
-    int64_t within = band % bands * BAND;
-    return (Results){.column = band / bands * line + within, .columns = least(BAND, line - within)};
+    int64_t bands = ceil_div(job->stretch, job->band);
+    int64_t within = band % bands * job->band;
+    return (Results){.column = band / bands * job->stretch + within,
+                     .columns = least(job->band, job->stretch - within)};
 }
 
 static bool is_crowded(const Bins *job) { return job->span >= 128 * job->size; }
@@ -60,25 +61,43 @@ static void fold_band(const Folder *folder, Partials all, Entries band, int64_t 
     folder_rows(folder, all, &band, 0, buffer);
 }
 
-// A band in which each line has ids of its own. Only scatters have these, so there are no weights.
-static void fold_side_by_side(Bins *job, Partials all, Offsets at, int64_t lines, int64_t begin,
-                              int64_t end, char *buffer) {
+// A band in which each line has ids of its own, read in the order of memory: a group of lines that
+// lie abreast, and then the next. Only scatters have these, so there are no weights.
+static void fold_own_ids(Bins *job, Partials all, Offsets at, int64_t lines, int64_t begin,
+                         int64_t end, char *buffer) {
     const FoldPlan *plan = job->folder.plan;
-    Loop both = {2,
-                 plan->entries.count * lines,
-                 {plan->entries.axes[0], {lines, innermost(&plan->kept)->stride}}};
+    const Axis *across = innermost(&plan->kept);
+    const int64_t *down = plan->entries.axes[0].stride.of;
+    int64_t abreast = least(job->abreast, lines);
+    int64_t groups = lines / abreast;
+    const int64_t *apart = (groups > 1 && abreast > 1 ? across - 1 : across)->stride.of;
+    Loop nest;
+    loop_start(&nest);
+    loop_extend(&nest, groups, 0, apart[IN], apart[AUX]);
+    loop_extend(&nest, plan->entries.count, 0, down[IN], down[AUX]);
+    loop_extend(&nest, abreast, 0, across->stride.of[IN], across->stride.of[AUX]);
+    loop_close(&nest);
+
+    int64_t group_steps = (end - begin) * abreast;
+    int64_t unit = groups > 1 ? group_steps : abreast;
+    int64_t steps = groups * group_steps;
+    int64_t at_once = least(STAGE / unit * unit, steps);
     int64_t slots[STAGE];
     int64_t columns[STAGE];
-    for (int64_t i = 0, c = 0; i < least(STAGE, (end - begin) * lines);
-         i++, c = c + 1 < lines ? c + 1 : 0)
+    for (int64_t i = 0, c = 0; i < least(at_once, group_steps);
+         i++, c = c + 1 < abreast ? c + 1 : 0)
         columns[i] = c;
-    for (int64_t first = begin, at_once = STAGE / lines; first < end; first += at_once) {
-        int64_t count = least(at_once, end - first) * lines;
-        if (!read_slots(job, slots, &both, at, first * lines, count))
+    for (int64_t i = group_steps; i < at_once; i++)
+        columns[i] = columns[i - group_steps] + abreast;
+    for (int64_t done = 0; done < steps; done += at_once) {
+        int64_t first = begin * abreast + done;
+        int64_t count = least(at_once, steps - done);
+        if (!read_slots(job, slots, &nest, at, first, count))
             return;
         LOOPS(position_loops)->scale(slots, count, lines, columns);
-        const char *in = folder_read(&job->folder, buffer, &both, at.of[IN], first * lines, count);
-        folder_items(&job->folder, all, &(Entries){in, count, 1, NULL, slots});
+        const char *in = folder_read(&job->folder, buffer, &nest, at.of[IN], first, count);
+        folder_items(&job->folder, partials_from(all, done / group_steps * abreast),
+                     &(Entries){in, count, 1, NULL, slots, .crowded = is_crowded(job)});
     }
 }
 
@@ -137,9 +156,10 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
     uint64_t weights[STAGE];
     int64_t end = least((piece + 1) * job->span, plan->entries.count);
     int64_t at_once = job->band == 1 ? STAGE : 16 * KIB / BAND / folder->size;
-    folder_start(folder, all, (job->size + SPARE_SLOTS) * lines.columns);
-    if (job->band > 1 && innermost(&plan->kept)->stride.of[AUX]) {
-        fold_side_by_side(job, all, at, lines.columns, piece * job->span, end, buffer);
+    bool spares = job->band == 1 || plan->rule.mode == MODE_SKIP;
+    folder_start(folder, all, (job->size + (spares ? SPARE_SLOTS : 0)) * lines.columns);
+    if (job->abreast) {
+        fold_own_ids(job, all, at, lines.columns, piece * job->span, end, buffer);
         return;
     }
     int64_t hot = find_hot_id(job, at, piece * job->span, end);
@@ -214,29 +234,57 @@ static void join_block(void *context, Block block) {
 
 static int64_t count_pieces(const Bins *job) {
     int64_t count = job->folder.plan->entries.count;
-    int64_t shortest = 8192 / job->band;
+    int64_t shortest = greatest(8192 / job->band, STAGE);
     int64_t affordable =
         greatest(count / (64 * job->size), count >= 2 * job->size && job->bands == 1 ? 2 : 1);
     return floor_power_of_two(
         clamp(least(affordable, count / shortest), 1, ceil_div(128, job->bands)));
 }
 
-static bool suits_bands(const FoldPlan *plan) {
+// Lines whose ids differ are read together where each would use part of a cache line, or be over
+// before its own partials had been set up.
+static void band_own_ids(Bins *job) {
+    const FoldPlan *plan = job->folder.plan;
     const Axis *across = innermost(&plan->kept);
-    return plan->entries.rank == 1 && across->size >= BAND / 4 &&
-           plan->grouping.size * BAND <= BAND_PARTIALS &&
-           (!entries_are_finest(plan) ||
-            (!across->stride.of[AUX] && (plan->entries.count < 1024 || across->size >= BAND)));
+    bool along = entries_are_finest(plan);
+    int64_t abreast = along ? 1 : across->size;
+    int64_t groups = least(SHORT_LINES_BAND, 2 * SLOTS / job->size) / abreast;
+    if (groups > 1 && abreast * plan->entries.count <= STAGE / 2 &&
+        (along ? plan->kept.count > 1 : plan->kept.rank > 1)) {
+        job->stretch = along ? across->size : across[-1].size * abreast;
+        job->band = least(groups * abreast, job->stretch);
+        job->abreast = abreast;
+    } else if (!along) {
+        int64_t widest = job->size * BAND > BAND_PARTIALS
+                             ? BAND / 4
+                             : clamp(2 * SLOTS / job->size, BAND, SHORT_LINES_BAND);
+        job->abreast = job->band = ceil_div(abreast, ceil_div(abreast, widest));
+    }
+}
+
+static void choose_bands(Bins *job) {
+    const FoldPlan *plan = job->folder.plan;
+    const Axis *across = innermost(&plan->kept);
+    job->band = 1;
+    job->abreast = 0;
+    job->stretch = across->size;
+    if (plan->entries.rank > 1)
+        return;
+    if (across->stride.of[AUX])
+        band_own_ids(job);
+    else if (across->size >= BAND / 4 && job->size * BAND <= BAND_PARTIALS &&
+             (!entries_are_finest(plan) || plan->entries.count < 1024 || across->size >= BAND))
+        job->band = BAND;
 }
 
 Status cpu_bins(Call *call, const FoldPlan *plan) {
     Bins job;
     job.size = plan->grouping.size;
-    job.band = suits_bands(plan) ? BAND : 1;
+
     job.bad = (BadIndex){0};
     folder_open(&job.folder, plan);
-    int64_t line = innermost(&plan->kept)->size;
-    job.bands = plan->kept.count / line * ceil_div(line, job.band);
+    choose_bands(&job);
+    job.bands = plan->kept.count / job.stretch * ceil_div(job.stretch, job.band);
     job.pitch = round_up(job.size + SPARE_SLOTS, 8) * job.band;
     job.pieces = count_pieces(&job);
     job.span = round_up(ceil_div(plan->entries.count, job.pieces), STAGE);

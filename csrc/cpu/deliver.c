@@ -18,24 +18,31 @@ static void hand_on(const FoldPlan *plan, Partials all, Results r) {
         }
 }
 
+static void merge_line(const FoldPlan *plan, char *out, Run results, int64_t first, int64_t count) {
+    LOOPS(update_loops)
+        ->merge(plan->finish.op, out, plan->out_format.dtype, results.data + first * results.stride,
+                results.format.dtype, count);
+}
+
 static void put_sheet(const FoldPlan *plan, Sheet sheet, Run from) {
     int64_t from_pitch = sheet.count * from.stride;
     if (plan->finish.mode == FINISH_WRITE) {
         copy_tile(sheet.run, sheet.pitch, from, from_pitch, sheet.lines, sheet.count);
         return;
     }
-    alignas(CACHE_LINE) uint64_t copy[SLOTS];
     DType dtype = sheet.run.format.dtype;
+    if (is_packed(sheet.run, dtype) && (sheet.lines == 1 || sheet.count >= 128)) {
+        for (int64_t line = 0; line < sheet.lines; line++)
+            merge_line(plan, sheet.run.data + line * sheet.pitch, from, line * sheet.count,
+                       sheet.count);
+        return;
+    }
+    alignas(CACHE_LINE) uint64_t copy[SLOTS];
     int64_t pitch = sheet.count * sheet.run.format.size;
-    bool packed = sheet.lines == 1 && is_packed(sheet.run, dtype);
-    Run target = packed ? sheet.run : packed_run(copy, dtype);
-    if (!packed)
-        copy_tile(target, pitch, sheet.run, sheet.pitch, sheet.lines, sheet.count);
-    LOOPS(update_loops)
-        ->merge(plan->finish.op, target.data, dtype, from.data, from.format.dtype,
-                sheet.lines * sheet.count);
-    if (!packed)
-        copy_tile(sheet.run, sheet.pitch, target, pitch, sheet.lines, sheet.count);
+    Run target = packed_run(copy, dtype);
+    copy_tile(target, pitch, sheet.run, sheet.pitch, sheet.lines, sheet.count);
+    merge_line(plan, target.data, from, 0, sheet.lines * sheet.count);
+    copy_tile(sheet.run, sheet.pitch, target, pitch, sheet.lines, sheet.count);
 }
 
 static void put_flat(const FoldPlan *plan, Flat out, Results r, Run from) {
