@@ -32,19 +32,21 @@ enum { FINE_BLOCKS = 16 };
 // A sleeping worker takes tens of microseconds to arrive, and waking it holds up the caller too. So
 // the caller starts alone, until its pace shows that the rest will repay that.
 static void start_alone(Job *job) {
-    const double fair_sample = 12e-6;
-    const double worth_waking = 70e-6;
-    double start = monotonic_seconds();
+    const double fair_sample = 8e-6;
+    const double worth_waking = 100e-6;
+    double start = 0;
     int64_t units = job->units;
     for (int64_t done = 1; done <= FINE_BLOCKS; done++) {
         int64_t end = share_start(units, FINE_BLOCKS, done);
         job->task(job->context, (Block){job->first, end, 0});
         job->units -= end - job->first;
         job->first = end;
+        // The first block also waits for its code, and so says little about the rest.
+        start = done == 1 ? monotonic_seconds() : start;
         double spent = monotonic_seconds() - start;
         if (spent < fair_sample)
             continue;
-        if (spent * (double)(FINE_BLOCKS - done) > worth_waking * (double)done)
+        if (spent * (double)(FINE_BLOCKS - done) > worth_waking * (double)(done - 1))
             return;
         done = greatest(done, FINE_BLOCKS - 1);
     }
@@ -52,14 +54,14 @@ static void start_alone(Job *job) {
 
 static void share_job(const Call *call, const Work *work, Job job) {
     // About what one core gets through, at its fastest, while another wakes up.
-    const int64_t brief_bytes = 768 * KIB;
+    const int64_t brief_bytes = 2 * MIB;
     bool brief = effort_of(work) < brief_bytes;
     if (job.blocks > 1 && call->cores > 1 && !call->override.blocks && !work->indivisible &&
         job.units >= FINE_BLOCKS && job.units > job.blocks && pool_is_asleep()) {
         if (effort_of(work) < brief_bytes / 4) {
             job.task(job.context, (Block){0, job.units, 0});
             job.units = 0;
-        } else if (effort_of(work) < 8 * brief_bytes) {
+        } else if (effort_of(work) < 3 * brief_bytes) {
             start_alone(&job);
         }
         // A latecomer then holds up the end by little.

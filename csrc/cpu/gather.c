@@ -271,7 +271,10 @@ Status cpu_gather(Call *call, const GatherPlan *plan) {
     work.units = plan->loop.count;
     const Axis *items = innermost(&plan->loop);
     bool packed = source_step(plan) == plan->width && !items->stride.of[IN] && items->size > 8;
-    work.slow_bytes = plan->loop.count * (packed && is_element_width(plan->width) ? 10 : 20);
+    bool long_rows = !items->stride.of[AUX] && items->stride.of[IN] == plan->width;
+    work.slow_bytes = plan->loop.count * (long_rows                                 ? 0
+                                          : packed && is_element_width(plan->width) ? 10
+                                                                                    : 20);
     // Each block packs such rows anew.
     work.indivisible = has_few_rows(plan);
     work.units = work.indivisible ? call->cores : work.units;

@@ -155,6 +155,13 @@ void pool_note_job(void) {
     atomic_store_explicit(&pool.last_job_end, monotonic_seconds(), memory_order_relaxed);
 }
 
+HOT bool pool_leaves_job(void) {
+    if (!pool_is_asleep())
+        return false;
+    pool_note_job();
+    return true;
+}
+
 static void wake_workers(bool brief) {
     int unwanted = (int)greatest(pool.workers + 1 - pool.threads, 0);
     if (pool.sleepers <= unwanted || (brief && pool_is_asleep()))

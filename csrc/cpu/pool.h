@@ -17,5 +17,7 @@ void pool_run(PoolTask *task, void *context, int64_t blocks, int threads, bool b
 bool pool_is_asleep(void);
 // Counts a job that was done without the pool, so that a series of them does wake it.
 void pool_note_job(void);
+// True if the workers are asleep. The caller then does its job alone, and it is noted.
+bool pool_leaves_job(void);
 
 double monotonic_seconds(void);

@@ -5,13 +5,16 @@
 
 #include "python/arguments.h"
 
+#include "cpu/pool.h"
 #include "plan/normalise.h"
 #include "python/devices.h"
 #include "python/probe.h"
 #include "python/result.h"
 
-// A shortcut keeps the GIL and runs on one thread, so its result is smaller than SMALL_BYTES.
-enum { SMALL_NDIM = 6, SMALL_BYTES = 128 * 1024 };
+// A shortcut keeps the GIL and runs on one thread, so its result is smaller than SMALL_BYTES. While
+// the workers sleep the general way would run alone too, and the limits are LONE_FACTOR times
+// higher.
+enum { SMALL_NDIM = 6, SMALL_BYTES = 128 * 1024, LONE_FACTOR = 8 };
 
 typedef PyObject *Shortcut(const Arguments *arguments, int variant);
 Shortcut small_gather, small_transpose, small_reduce, small_scatter, small_cumsum, small_map;
@@ -92,4 +95,8 @@ INLINE int64_t small_count(const Shape *shape, int64_t most) {
     for (int d = 0; d < shape->ndim; d++)
         count = least(count * least(shape->dims[d], most + 1), most + 1);
     return count > most ? 0 : count;
+}
+
+INLINE bool is_small_job(int64_t bytes, int64_t limit) {
+    return bytes && (bytes < limit || (bytes < LONE_FACTOR * limit && pool_leaves_job()));
 }

@@ -22,8 +22,8 @@ PyObject *small_map(const Arguments *arguments, int op) {
             return NULL;
     }
     DType dtype = promote(a.view.format.dtype, b.view.format.dtype);
-    int64_t count = small_count(shape, SMALL_BYTES);
-    if (!count || count * dtype_size(dtype) >= SMALL_BYTES ||
+    int64_t count = small_count(shape, (int64_t)LONE_FACTOR * SMALL_BYTES);
+    if (!is_small_job(count * dtype_size(dtype), SMALL_BYTES) ||
         (dtype == BFLOAT16 && a.kind == KIND_NUMPY) || view_is_stretched(&a.view) ||
         !is_plain_input(&a) || !is_plain_input(&b))
         return NULL;
