@@ -246,8 +246,8 @@ INLINE Partial fold_add(Fold f, Partial p, const Step *step, int n) {
         p.count += present;
         return p;
     }
-    // In pairs, so that no addition waits for three others.
-    if (f.kind == FOLD_SUM && n == FOLD_STEP) {
+    // In pairs, so that no step waits for three others.
+    if ((f.kind == FOLD_SUM || f.kind == FOLD_PRODUCT) && n == FOLD_STEP) {
         Partial one[FOLD_STEP];
         UNROLLED
         for (int k = 0; k < FOLD_STEP; k++)

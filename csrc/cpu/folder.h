@@ -34,7 +34,7 @@ INLINE Partials partials_of(Workspace *workspace) {
 INLINE const FoldLoops *fold_loops_for(const Fold *f) {
     bool keys = keeps_keys(f->kind);
     bool by_size = keys ? is_integer(f->dtype) : f->dtype == UINT64;
-    DType dtype = by_size && !is_signed(f->dtype) ? f->dtype - (UINT8 - INT8) : f->dtype;
+    DType dtype = by_size ? signed_of_size(dtype_size(f->dtype)) : f->dtype;
     return (keys ? *LOOPS(key_folds)
                  : *LOOPS(arithmetic_folds))[FOLD_NUMBER(f->kind, dtype, f->skipna, f->weighted)];
 }
@@ -51,11 +51,13 @@ INLINE bool sums_halves(const FoldPlan *plan) {
 // The loop that takes the lines of a plain reduction as they lie, if there is one.
 INLINE ExactLines *exact_lines_for(const FoldPlan *plan) {
     const Fold *f = &plan->fold;
-    if (f->kind < FOLD_SUM || f->counts != f->skipna || plan->partner ||
+    if (plan->via == f->dtype || f->counts != f->skipna || plan->partner ||
         plan->via != plan->in_format.dtype ||
         innermost(&plan->entries)->stride.of[IN] != plan->in_format.size)
         return NULL;
     const ExactLoops *loops = LOOPS(exact_loops);
+    if (f->kind == FOLD_EXTREME || f->kind == FOLD_RANGE)
+        return is_float(plan->via) && !f->skipna ? loops->half_extremes : NULL;
     if (f->kind == FOLD_MOMENTS)
         return plan->via <= UINT16 ? loops->moments : NULL;
     if (f->kind == FOLD_COMPENSATED)
@@ -73,7 +75,7 @@ INLINE void fold_exactly(const FoldPlan *plan, ExactLines *exact, Partials all, 
         lines.in = buffer;
         lines.pitch = lines.length * size;
     }
-    exact(all, &lines, plan->via, plan->fold.skipna);
+    exact(all, &lines, plan->via, &plan->fold);
 }
 
 void folder_open(Folder *folder, const FoldPlan *plan);

@@ -60,7 +60,7 @@ static const char *stage_nest(const FoldPlan *plan, Buffer *buffer, Axis axes[4]
 static HOT void fold_one_by_one(const FoldPlan *plan) {
     const Axis *axes[] = {outer_of(&plan->kept), innermost(&plan->kept), outer_of(&plan->entries),
                           innermost(&plan->entries)};
-    fold_loops_for(&plan->fold)->few(plan, plan->in, axes);
+    fold_loops_for(&plan->fold)->few(plan, plan->in, plan->in_format.dtype, axes);
 }
 
 static void stage_and_fold_one_by_one(const FoldPlan *plan) {
@@ -68,7 +68,7 @@ static void stage_and_fold_one_by_one(const FoldPlan *plan) {
     Axis staged[4];
     const Axis *axes[] = {&staged[0], &staged[1], &staged[2], &staged[3]};
     const char *in = stage_nest(plan, &buffer, staged, &plan->kept, &plan->entries);
-    fold_loops_for(&plan->fold)->few(plan, in, axes);
+    fold_loops_for(&plan->fold)->few(plan, in, plan->fold.dtype, axes);
 }
 
 INLINE void put_one(const FoldPlan *plan, char *out, const uint64_t *result) {
@@ -131,7 +131,10 @@ static HOT void fold_one_line(const FoldPlan *plan) {
     uint64_t results[2];
     Lines line = {plan->in, 1, 0, plan->entries.count};
     const FoldLoops *loops = fold_loops_for(&plan->fold);
-    loops->lines((Partials){(char *)fields, 8, 0}, &line, plan->fold.flip);
+    if (is_direct(plan))
+        loops->lines((Partials){(char *)fields, 8, 0}, &line, plan->fold.flip);
+    else
+        exact_lines_for(plan)((Partials){(char *)fields, 8, 0}, &line, plan->via, &plan->fold);
     loops->finish((char *)&results[0], (char *)&results[1], (Partials){(char *)fields, 8, 0}, 1,
                   &plan->fold, &plan->finish, (double)line.length);
     put_one(plan, plan->out, &results[0]);
@@ -213,14 +216,18 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     bool long_lines = lies_packed(plan, &plan->entries) && entries >= SHORTEST_VECTOR_LINE;
     bool wide_rows = lies_packed(plan, &plan->kept) && results >= (count > 96 ? 8 : 16);
     if (count <= FEW_ELEMENTS && !long_lines && !wide_rows)
-        return is_direct(plan) ? fold_one_by_one : stage_and_fold_one_by_one;
+        return is_direct(plan) ||
+                       (few_widens(plan->fold, plan->in_format.dtype) && !plan->in_format.swapped)
+                   ? fold_one_by_one
+                   : stage_and_fold_one_by_one;
     bool along = long_lines || (!wide_rows && entries >= SHORTEST_VECTOR_LINE &&
                                 (results < 8 || entries_are_finest(plan)));
     bool staged = !(along ? long_lines : wide_rows) || plan->in_format.dtype != plan->fold.dtype;
     int64_t bytes = count * greatest(dtype_size(plan->fold.dtype), plan->in_format.size);
     if (bytes > (staged ? STAGED_BYTES : DIRECT_BYTES) || (!along && entries > MOST_ROWS))
         return NULL;
-    if (results == 1 && long_lines && is_direct(plan))
+    if (results == 1 && long_lines &&
+        (is_direct(plan) || (!plan->in_format.swapped && exact_lines_for(plan))))
         return fold_one_line;
     return along ? fold_along_lines : fold_down_columns;
 }

@@ -107,9 +107,9 @@ void plan_fold(FoldPlan *plan, const Reduction *reduction, const View *out, cons
     for (int d = 0; d < x->shape.ndim; d++) {
         int64_t aux = beside ? beside->strides[d] : 0;
         if (d < NDIM_LIMIT && axes >> d & 1)
-            loop_add(&plan->entries, x->shape.dims[d], 0, x->strides[d], plan->second ? 0 : aux);
+            loop_extend(&plan->entries, x->shape.dims[d], 0, x->strides[d], plan->second ? 0 : aux);
         else
-            loop_add(&plan->kept, x->shape.dims[d], out->strides[d], x->strides[d], aux);
+            loop_extend(&plan->kept, x->shape.dims[d], out->strides[d], x->strides[d], aux);
     }
     plan_fold_end(plan, reduction);
     loop_start(&plan->rows);

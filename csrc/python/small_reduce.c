@@ -31,9 +31,9 @@ INLINE void arrange_axes(FoldPlan *plan, const View *x, uint64_t axes, Shape *sh
     for (int d = 0; d < x->shape.ndim; d++) {
         int64_t size = x->shape.dims[d];
         if (axes >> d & 1) {
-            loop_add(&plan->entries, size, 0, x->strides[d], 0);
+            loop_extend(&plan->entries, size, 0, x->strides[d], 0);
         } else {
-            loop_add(&plan->kept, size, strides[d], x->strides[d], twice ? strides[d] : 0);
+            loop_extend(&plan->kept, size, strides[d], x->strides[d], twice ? strides[d] : 0);
             shape->dims[shape->ndim++] = size;
         }
     }
@@ -76,7 +76,8 @@ HOT PyObject *small_reduce(const Arguments *arguments, int op) {
     DType dtype = reduction.result = result_dtype(op, given);
     FoldPlan plan;
     plan_fold_begin(&plan, &reduction, &x.view);
-    plan.out_format = plan.second_format = native(dtype);
+    plan.out_format = native(dtype);
+    plan.second_format = native(dtype);
     arrange_axes(&plan, &x.view, axes, &out.view.shape, op == OP_MINMAX);
     plan_fold_end(&plan, &reduction);
     ShortFold *fold = short_fold_for(&plan);

@@ -31,7 +31,7 @@ INLINE void lines_moments(DType dtype, Partials all, const Lines *lines) {
                       line_moments(dtype, lines->in + j * lines->pitch, lines->length));
 }
 
-static void moments(Partials all, const Lines *lines, DType dtype, bool skipna) {
+static void moments(Partials all, const Lines *lines, DType dtype, const Fold *f) {
     dtype == BOOL    ? lines_moments(BOOL, all, lines)
     : dtype == INT8  ? lines_moments(INT8, all, lines)
     : dtype == UINT8 ? lines_moments(UINT8, all, lines)
@@ -40,7 +40,7 @@ static void moments(Partials all, const Lines *lines, DType dtype, bool skipna) 
 }
 
 // The halves of the numbers are added apart. Signed ones are moved up by 2^63 first.
-static void wide_sums(Partials all, const Lines *lines, DType dtype, bool skipna) {
+static void wide_sums(Partials all, const Lines *lines, DType dtype, const Fold *f) {
     const uint64_t bias = dtype == INT64 ? UINT64_C(1) << 63 : 0;
     const Lines l = *lines;
     for (int64_t j = 0; j < l.count; j++) {
@@ -56,6 +56,31 @@ static void wide_sums(Partials all, const Lines *lines, DType dtype, bool skipna
         store_partial((Fold){FOLD_COMPENSATED, FLOAT64}, all, j,
                       add_compensated(p, (double)(int64_t)(wrapped - (high << 32))));
     }
+}
+
+// The bits of positive numbers rise with them, and those of negative ones fall.
+INLINE Partial extremes_of_halves(Fold f, DType dtype, const char *line, int64_t length) {
+
+    int16_t top_signed = INT16_MIN;
+    uint16_t top = 0;
+    uint16_t bottom = UINT16_MAX;
+    for (int64_t i = 0; i < length; i++) {
+        uint16_t bits = (uint16_t)load_bits(2, line, i);
+        top_signed = greater_short(top_signed, (int16_t)bits);
+        top = bits > top ? bits : top;
+        bottom = bits < bottom ? bits : bottom;
+    }
+    float high = to_float(dtype, top_signed < 0 ? bottom : (uint16_t)top_signed);
+    float low = to_float(dtype, top > INT16_MAX ? top : bottom);
+    if (high != high || low != low)
+        return (Partial){float_bits(NAN), float_bits(NAN)};
+    return (Partial){float_bits(f.flip ? -low : high), float_bits(-low)};
+}
+
+static void half_extremes(Partials all, const Lines *lines, DType dtype, const Fold *f) {
+    for (int64_t j = 0; j < lines->count; j++)
+        store_partial(*f, all, j,
+                      extremes_of_halves(*f, dtype, lines->in + j * lines->pitch, lines->length));
 }
 
 #ifdef __F16C__
@@ -117,7 +142,8 @@ INLINE Partial sum_halves(bool skipna, const char *line, int64_t length) {
     return p;
 }
 
-static void half_sums(Partials all, const Lines *lines, DType dtype, bool skipna) {
+static void half_sums(Partials all, const Lines *lines, DType dtype, const Fold *f) {
+    const bool skipna = f->skipna;
     const Lines l = *lines;
     for (int64_t j = 0; j < l.count; j++)
         store_partial((Fold){FOLD_SUM, FLOAT32, skipna, .counts = skipna}, all, j,
@@ -162,7 +188,7 @@ static void half_rows(Partials all, const Entries *e) {
         add_half_rows(totals, e, i, 1);
 }
 
-const ExactLoops THIS_ISA(exact_loops) = {moments, wide_sums, half_sums, half_rows};
+const ExactLoops THIS_ISA(exact_loops) = {moments, wide_sums, half_extremes, half_sums, half_rows};
 #else
-const ExactLoops THIS_ISA(exact_loops) = {moments, wide_sums};
+const ExactLoops THIS_ISA(exact_loops) = {moments, wide_sums, half_extremes};
 #endif

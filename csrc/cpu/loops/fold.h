@@ -54,8 +54,15 @@ typedef struct {
     void (*finish)(char *out, char *second, Partials all, int64_t count, const Fold *fold,
                    const Finish *finish, double uniform);
     // A whole plain reduction, an element at a time. It has two kept axes and two of entries.
-    void (*few)(const FoldPlan *plan, const char *in, const Axis *const axes[4]);
+    void (*few)(const FoldPlan *plan, const char *in, DType source, const Axis *const axes[4]);
 } FoldLoops;
+
+// The dtypes that `few` takes besides the fold's own: common integers, for means and variances.
+INLINE bool few_widens(Fold f, DType source) {
+    bool spread = f.kind == FOLD_MOMENTS && f.dtype == FLOAT64;
+    return !f.skipna && !f.weighted &&
+           (source == INT64 ? spread || f.kind == FOLD_COMPENSATED : source == INT32 && spread);
+}
 
 #define FOLD_NUMBER(kind, dtype, skipna, weighted)                                                 \
     ((((skipna)*2 + (weighted)) * (FOLD_MOMENTS + 1) + (kind)) * (FLOAT64 + 1) + (dtype))

@@ -2,14 +2,15 @@
 #pragma once
 
 #include "cpu/loops/fold.h"
-#include "cpu/loops/vector.h"
+#include "cpu/loops/two_pass.h"
 
-INLINE Partial add_strided(Fold f, Partial p, const char *in, int64_t stride, int64_t place,
-                           int n) {
+INLINE Partial add_strided(Fold f, DType source, Partial p, const char *in, int64_t stride,
+                           int64_t place, int n) {
     Step step = {{0}};
     UNROLLED
     for (int k = 0; k < n; k++) {
-        step.bits[k] = load_bits(dtype_size(f.dtype), in + k * stride, 0);
+        step.bits[k] =
+            convert_bits(f.dtype, source, load_bits(dtype_size(source), in + k * stride, 0));
         step.places[k] = place + k;
     }
     return fold_add(f, p, &step, n);
@@ -31,21 +32,23 @@ INLINE bool find_best_float(Fold f, Partial *p, const char *in, Axis items) {
     return best > -HUGE_VAL;
 }
 
-INLINE Partial fold_nest(Fold f, const char *in, Axis lines, Axis items) {
+INLINE Partial fold_nest(Fold f, DType source, const char *in, Axis lines, Axis items) {
+    if (takes_two_passes(f))
+        return moments_of_nest(source, in, lines, items);
+    Partial best = {0};
+    if (keeps_keys(f.kind) && f.kind != FOLD_RANGE && is_float(f.dtype) && lines.size == 1 &&
+        find_best_float(f, &best, in, items))
+        return best;
     const int64_t stride = items.stride.of[IN];
     Partial p = fold_start(f);
-    if (keeps_keys(f.kind) && f.kind != FOLD_RANGE && is_float(f.dtype) && lines.size == 1 &&
-        find_best_float(f, &p, in, items))
-        return p;
-    p = fold_start(f);
     for (int64_t line = 0, place = 0; line < lines.size; line++) {
         const char *at = in + line * lines.stride.of[IN];
         int64_t i = 0;
         for (; f.kind >= FOLD_SUM && i + FOLD_STEP <= items.size; i += FOLD_STEP)
-            p = add_strided(f, p, at + i * stride, stride, 0, FOLD_STEP);
+            p = add_strided(f, source, p, at + i * stride, stride, 0, FOLD_STEP);
         for (; i < items.size; i++) {
             STAY_SCALAR;
-            p = add_strided(f, p, at + i * stride, stride, place++, 1);
+            p = add_strided(f, source, p, at + i * stride, stride, place++, 1);
         }
     }
     return p;
@@ -65,7 +68,8 @@ INLINE void store_finished(Fold f, char *out, DType to, DType from, uint64_t bit
         store_cast(out, to, from, bits);
 }
 
-INLINE void fold_few(Fold f, const FoldPlan *plan, const char *in, const Axis *const *axes) {
+INLINE void fold_few_from(Fold f, DType source, const FoldPlan *plan, const char *in,
+                          const Axis *const *axes) {
     const Finish finish = {plan->finish.op, FINISH_WRITE, plan->finish.dtype,
                            .ddof = plan->finish.ddof};
     const DType to = plan->out_format.dtype;
@@ -73,11 +77,21 @@ INLINE void fold_few(Fold f, const FoldPlan *plan, const char *in, const Axis *c
     for (int64_t a = 0; !f.weighted && a < axes[0]->size; a++)
         for (int64_t b = 0; b < axes[1]->size; b++) {
             Offsets at = advance(advance((Offsets){{0}}, axes[0]->stride, a), axes[1]->stride, b);
-            Partial p = fold_nest(f, in + at.of[IN], *axes[2], *axes[3]);
+            Partial p = fold_nest(f, source, in + at.of[IN], *axes[2], *axes[3]);
             p.count = f.counts ? p.count : count;
             store_finished(f, plan->out + at.of[OUT], to, finish.dtype, result_of(f, finish, p));
             if (f.kind == FOLD_RANGE)
                 store_finished(f, plan->second + at.of[AUX], to, finish.dtype,
                                element_of_key(f, p.value));
         }
+}
+
+INLINE void fold_few(Fold f, const FoldPlan *plan, const char *in, DType source,
+                     const Axis *const *axes) {
+    if (few_widens(f, INT64) && source == INT64)
+        fold_few_from(f, INT64, plan, in, axes);
+    else if (few_widens(f, INT32) && source == INT32)
+        fold_few_from(f, INT32, plan, in, axes);
+    else
+        fold_few_from(f, f.dtype, plan, in, axes);
 }

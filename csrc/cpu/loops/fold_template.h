@@ -233,6 +233,8 @@ INLINE Partial fold_line(Fold f, const char *line, int64_t length, int64_t place
     if (f.kind == FOLD_INTEGER_SUM && dtype_size(f.dtype) == 1)
         return sum_bytes(f, line, length);
 #endif
+    if (takes_two_passes(f) && length >= MOMENT_LANES && length <= 1024)
+        return moments_of_line(line, length);
     int64_t i = 0;
     Partial p = length < SHORTEST_VECTOR_LINE ? fold_start(f) : fold_long_line(f, line, length, &i);
     for (; i + FOLD_STEP <= length; i += FOLD_STEP)
@@ -299,8 +301,9 @@ INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t co
         finish_any(constant_fold(__VA_ARGS__, fold->flip), out, second, all, count, fold->counts,  \
                    *finish, uniform);                                                              \
     }                                                                                              \
-    static void name##_few(const FoldPlan *plan, const char *in, const Axis *const axes[4]) {      \
-        fold_few(constant_fold(__VA_ARGS__, plan->fold.flip), plan, in, axes);                     \
+    static void name##_few(const FoldPlan *plan, const char *in, DType source,                     \
+                           const Axis *const axes[4]) {                                            \
+        fold_few(constant_fold(__VA_ARGS__, plan->fold.flip), plan, in, source, axes);             \
     }                                                                                              \
     static const FoldLoops name = {name##_start, name##_rows,   name##_items, name##_lines,        \
                                    name##_join,  name##_finish, name##_few};

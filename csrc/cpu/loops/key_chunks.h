@@ -205,7 +205,7 @@ INLINE Partial locate_truth(Fold f, const char *line, int64_t bytes, int64_t pla
 
 // Finds the stretch with the extreme at the speed of a maximum, then searches that stretch alone.
 INLINE Partial locate_in_line(Fold f, const char *line, int64_t bytes, int64_t place) {
-    const int64_t stretch = KIB;
+    const int64_t stretch = bytes > 32 * KIB ? 4 * KIB : KIB;
     const int size = dtype_size(f.dtype);
     const uint64_t unbeaten = sign_bit(f.dtype) - 1;
     Partial p = fold_start(f);
