@@ -1,37 +1,52 @@
 // Whether a scatter names any position often.
+#include "cpu/loops/positions.h"
 #include "cpu/survey.h"
 
+// Positions share cells by a hash, which can only overstate a count.
 typedef struct {
     Survey survey;
-    int most;
+    int most, shift;
     atomic_bool crowded;
 } Crowding;
 
-// Positions share cells by a hash, which can only overstate a count.
+static uint8_t *hits_of(const Survey *job, int64_t piece) {
+    return (uint8_t *)job->tables + piece * (job->cells + CACHE_LINE) + CACHE_LINE;
+}
+
+// A cell that has overflowed leaves the total short.
+static bool is_sparse(const uint8_t *hits, int64_t cells, int64_t counted, int most) {
+    enum { STEP = 256 };
+    uint8_t highest = 0;
+    for (int64_t first = 0; first < cells; first += STEP) {
+        uint16_t total = 0;
+        for (int64_t cell = first; cell < least(first + STEP, cells); cell++) {
+            total += hits[cell];
+            highest = hits[cell] > highest ? hits[cell] : highest;
+        }
+        counted -= total;
+    }
+    return counted == 0 && highest <= most;
+}
+
 static void count_hits(void *context, Block block) {
     Crowding *search = context;
     Survey *job = &search->survey;
-    bool hashed = job->rule.size > job->cells;
-    const int shift = hashed ? 64 - __builtin_ctzll((uint64_t)job->cells) : 0;
-    const uint64_t factor = hashed ? UINT64_C(0x9e3779b97f4a7c15) : 1;
-    const uint64_t mask = (uint64_t)job->cells - 1;
-    const int most = search->most;
-    uint8_t *hits = memset(job->tables + block.begin * job->cells, 0, (size_t)job->cells);
+    uint8_t *hits = memset(hits_of(job, block.begin), 0, (size_t)job->cells);
+    int64_t begin = piece_start(job, block.begin);
     int64_t end = piece_start(job, block.end);
-    for (int64_t first = piece_start(job, block.begin); first < end && !search->crowded;
-         first += STAGE) {
+    int64_t counted = 0;
+    // Looking ever less often finds a hot position early, for little.
+    int64_t look_at = greatest(job->cells / 8, 4 * KIB);
+    for (int64_t first = begin; first < end && !search->crowded; first += STAGE) {
         int64_t positions[STAGE];
         int64_t count = least(STAGE, end - first);
         if (!flat_positions(positions, job->indices, first, count, job->rule, &job->bad))
             return;
-        int highest = 0;
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < count; i++) {
-            uint8_t *cell = &hits[(uint64_t)positions[i] * factor >> shift & mask];
-            *cell += positions[i] != NOWHERE;
-            highest = *cell > highest ? *cell : highest;
-        }
-        if (highest > most)
+        counted += LOOPS(position_loops)->tally(hits, positions, count, search->shift);
+        if (counted < look_at && first + count < end)
+            continue;
+        look_at *= 8;
+        if (!is_sparse(hits, job->cells, counted, search->most))
             search->crowded = true;
     }
 }
@@ -42,22 +57,26 @@ Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crow
                         clamp(count / (16 * KIB), 1, least(call->cores, 8))},
                        most};
     Survey *job = &search.survey;
-    job->cells = 2 * floor_power_of_two(greatest(least(plan->rule.size, count / 4), 1));
-    job->cells = count >= MIB ? least(job->cells, floor_power_of_two(count / 10)) : job->cells;
-    TRY(call_scratch(call, job->pieces, job->cells, &job->tables));
-    cpu_run_blocks(call, (Work){.bytes = 32 * count, .units = job->pieces}, job->pieces, count_hits,
+    int64_t wanted = count >= 128 * KIB ? count / 20 : count / 4;
+    job->cells = 2 * floor_power_of_two(clamp(least(plan->rule.size, wanted), 1, INT32_MAX));
+    search.shift = plan->rule.size > job->cells ? 32 - __builtin_ctzll((uint64_t)job->cells) : 0;
+    TRY(call_scratch(call, job->pieces, job->cells + CACHE_LINE, &job->tables));
+    cpu_run_blocks(call, (Work){.bytes = 24 * count, .units = job->pieces}, job->pieces, count_hits,
                    &search);
     *crowded = search.crowded;
     if (*crowded) // What follows checks the indices again, and names the first bad one.
         return OK;
     TRY(report_bad_index(&job->bad, plan->rule));
-    uint8_t *total = (uint8_t *)job->tables;
+    const int64_t cells = job->cells;
+    uint8_t *restrict total = hits_of(job, 0);
     uint8_t highest = 0;
-    for (int64_t piece = 1; piece < job->pieces && highest <= most; piece++)
-        for (int64_t cell = 0; cell < job->cells; cell++) {
-            total[cell] += total[piece * job->cells + cell];
+    for (int64_t piece = 1; piece < job->pieces && highest <= most; piece++) {
+        const uint8_t *restrict hits = hits_of(job, piece);
+        for (int64_t cell = 0; cell < cells; cell++) {
+            total[cell] += hits[cell];
             highest = total[cell] > highest ? total[cell] : highest;
         }
+    }
     *crowded = highest > most;
     return OK;
 }

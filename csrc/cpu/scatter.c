@@ -7,13 +7,11 @@
 #include "cpu/flat.h"
 #include "cpu/loops/positions.h"
 #include "cpu/loops/update.h"
+#include "cpu/loops/vector.h"
 
 // Updates of single elements overlap by themselves until they miss every cache.
 #define ROWS_PREFETCH_FROM_BYTES (512 * KIB)
 #define ELEMENTS_PREFETCH_FROM_BYTES (32 * MIB)
-// Blocks that share out positions all read every index. For single elements that pays only if
-// updates wait for memory.
-#define SHARED_FROM_BYTES (16 * MIB)
 
 enum {
     SHORTEST_LINE = 24,
@@ -43,10 +41,24 @@ typedef struct {
 
 static bool is_entry_axis(const Axis *axis) { return axis->stride.of[OUT] == 0; }
 
+static bool owns_all(const Scatter *job, Owned owned) {
+    return owned.high - owned.low == job->plan->rule.size;
+}
+
+// True if a block can take a run of which it owns only some positions.
+static bool shares_runs(const Scatter *job, const Axis *axis) {
+    return job->columns == 1 && job->plan->rows.rank == 1 && is_entry_axis(axis) &&
+           job->format.size <= 8 && is_power_of_two(job->format.size);
+}
+
+static Format value_format(const Scatter *job) {
+    return job->format.dtype == OPAQUE ? job->plan->in_format : native(job->format.dtype);
+}
+
 static void stage_rows(const Scatter *job, char *buffer, Flat starts, int64_t first,
                        int64_t count) {
     int64_t size = job->format.size;
-    Format format = job->format.dtype == OPAQUE ? starts.format : native(job->format.dtype);
+    Format format = value_format(job);
     for (int64_t done = 0; done < count;) {
         Sheet line = flat_sheet(starts, first + done, count - done);
         copy_tile(run_at(buffer + done * job->columns * size, size, format), job->columns * size,
@@ -90,7 +102,7 @@ static void scatter_listed(Scatter *job, const Loop *loop, Offsets at, int64_t f
     bool moves = loop_stride_bits(loop, OUT) != 0;
     if (moves)
         flat_offsets(to, loop, OUT, first, count);
-    if (owned.high - owned.low < plan->rule.size || plan->rule.mode == MODE_SKIP)
+    if (!owns_all(job, owned) || plan->rule.mode == MODE_SKIP)
         updates.count =
             loops->keep_between(positions, from, moves ? to : NULL, count, owned.low, owned.high);
     locate_all(positions, updates.count, &plan->rows);
@@ -101,6 +113,27 @@ static void scatter_listed(Scatter *job, const Loop *loop, Offsets at, int64_t f
         loops->series(from + updates.count, SPARE_POSITIONS, 0, 0);
     }
     LOOPS(update_loops)->apply(plan->op, job->format, &updates);
+}
+
+static Run stage_values(const Scatter *job, void *buffer, Run values, int64_t count) {
+    Run packed = run_at(buffer, job->format.size, value_format(job));
+    copy_run(packed, values, count);
+    return packed;
+}
+
+// Leaves out what other blocks own first, since a branch for that would mispredict.
+static int64_t scatter_share(const Scatter *job, UpdateRun run, Owned owned) {
+    int64_t positions[STAGE];
+    uint64_t values[STAGE];
+    Share share = {run.indices, run.in,     run.count, job->format.size,
+                   owned.low,   owned.high, run.size};
+    run.count = LOOPS(position_loops)->take_share(positions, (char *)values, &share);
+    if (run.count == NOWHERE)
+        return 0;
+    run.indices = (const char *)positions;
+    run.in = (const char *)values;
+    return LOOPS(update_loops)->run(job->plan->op, job->format, &run) == run.count ? share.count
+                                                                                   : 0;
 }
 
 // Single elements along a line, straight from the arrays, for as long as the indices need no rule.
@@ -116,19 +149,21 @@ static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t cou
                             wide[0] < owned.low || wide[0] >= owned.high))
         return count;
     // Part of one row of the target is combined in vectors.
-    bool stages =
-        job->staged || (plan->op != OP_SET && !indices.stride &&
-                        stride.of[OUT] == job->format.size && in.stride != in.format.size);
-    if (stages || (indices.stride && !is_packed(indices, dtype)))
+    bool shared = indices.stride && !owns_all(job, owned);
+    bool vectors = plan->op != OP_SET && !indices.stride && stride.of[OUT] == job->format.size;
+    bool stages = job->staged || ((vectors || shared) && in.stride != in.format.size);
+    if (stages || shared || (indices.stride && !is_packed(indices, dtype)))
         count = least(count, STAGE);
     if (stages)
-        in = packed_run(stage_run(values, job->format.dtype, in, count), job->format.dtype);
+        in = stage_values(job, values, in, count);
     UpdateRun run = {
         plan->out + at.of[OUT],           in.data, (const char *)wide, stride.of[OUT], in.stride, 0,
         plan->rows.axes[0].stride.of[IN], count,   plan->rule.size,    job->crowded,   *ONE_STEP};
     if (indices.stride) {
         run.indices = stage_run(wide, dtype, indices, count);
         run.index_step = sizeof(int64_t);
+        if (shared)
+            return scatter_share(job, run, owned);
     } else if (run.out_step == job->format.size && run.in_step == job->format.size) {
         Updates row = {
             run.out + wide[0] * run.pitch, run.in, &(int64_t){0}, &(int64_t){0}, 1, count};
@@ -145,9 +180,9 @@ static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t cou
 
 static void scatter_line(Scatter *job, Offsets at, Axis axis, Owned owned) {
     const ScatterPlan *plan = job->plan;
-    bool runs =
-        job->columns == 1 && plan->rows.rank == 1 &&
-        (!axis.stride.of[AUX] || (owned.high - owned.low == plan->rule.size && !job->prefetch));
+    bool runs = job->columns == 1 && plan->rows.rank == 1 &&
+                (!axis.stride.of[AUX] ||
+                 ((owns_all(job, owned) || shares_runs(job, &axis)) && !job->prefetch));
     Loop line;
     line.rank = 1;
     line.count = axis.size;
@@ -210,9 +245,75 @@ static void scatter_short_lines(Scatter *job, const Loop *loop, Offsets start, O
 static bool has_short_lines(const Scatter *job, const Loop *loop, Owned owned) {
     const Axis *items = innermost(loop);
     return loop->rank > 1 && job->columns == 1 && !job->staged && !job->prefetch &&
-           job->plan->rows.rank == 1 && owned.high - owned.low == job->plan->rule.size &&
-           items->size >= 3 && items->size <= STAGE / 4 && items[-1].size * items->size >= 48 &&
+           job->plan->rows.rank == 1 && owns_all(job, owned) && items->size >= 3 &&
+           items->size <= STAGE / 4 && items[-1].size * items->size >= 48 &&
            loop_finest(loop, IN) == loop->rank - 1;
+}
+
+// True if float updates along a line would often wait for one just before.
+static bool repeats_closely(const Scatter *job, const Axis *items) {
+    const ScatterPlan *plan = job->plan;
+    if (!is_float(job->format.dtype) || (job->crowded && is_extreme(plan->op)))
+        return false;
+    const char *indices = plan->indices;
+    int64_t size = plan->index_format.size;
+    int64_t sample = least(items->size, 64);
+    int64_t repeats = 0;
+    for (int64_t i = 1; i < sample; i++, indices += items->stride.of[AUX])
+        repeats +=
+            load_bits(size, indices, 0) == load_bits(size, indices + items->stride.of[AUX], 0);
+    return 2 * repeats >= sample;
+}
+
+static bool has_shared_indices(const Scatter *job, const Loop *loop, Owned owned) {
+    const Axis *items = innermost(loop);
+    return loop->rank > 1 && job->columns == 1 && !job->staged && !job->prefetch &&
+           job->plan->rows.rank == 1 && owns_all(job, owned) && job->plan->rule.mode != MODE_SKIP &&
+           is_entry_axis(items) && !items[-1].stride.of[AUX] && !is_entry_axis(&items[-1]) &&
+           items[-1].size >= 8 && loop_finest(loop, IN) == loop->rank - 1 &&
+           (items->size <= 8 || repeats_closely(job, items));
+}
+
+// Lines that share their indices take each in turn, a few lines together. False, with nothing
+// done, if there is no loop for the format.
+static bool scatter_across(Scatter *job, const Loop *loop, Offsets start) {
+    const ScatterPlan *plan = job->plan;
+    const Axis *items = innermost(loop);
+    const Axis *lines = items - 1;
+    const int64_t *step = lines->stride.of;
+    int64_t together = clamp(4 * KIB / (magnitude(step[OUT]) + magnitude(step[IN])), 8, 128) & -4;
+    bool prefetches = step[IN] > 0 && step[IN] <= KIB && loop->count * job->format.size >= MIB;
+    int64_t positions[STAGE];
+    for (int64_t outer = 0; outer < loop->count / (lines->size * items->size); outer++) {
+        Offsets corner = advance(start, locate_in(loop->axes, loop->rank - 2, outer), 1);
+        for (int64_t line = 0; line < lines->size; line += together)
+            for (int64_t first = 0; first < items->size; first += STAGE) {
+                Offsets at = advance(advance(corner, lines->stride, line), items->stride, first);
+                Axis some = {least(STAGE, items->size - first), {{0, items->stride.of[IN], 8}}};
+                Run indices =
+                    run_at(plan->indices + at.of[AUX], items->stride.of[AUX], plan->index_format);
+                if ((line == 0 || items->size > STAGE) &&
+                    !read_positions(positions, indices, some.size, plan->rule, &job->bad))
+                    return true;
+                if (prefetches)
+                    prefetch_bytes(plan->in + at.of[IN], 2 * together * step[IN],
+                                   together * step[IN]);
+                UpdateRun run = {plan->out + at.of[OUT],
+                                 plan->in + at.of[IN],
+                                 (const char *)positions,
+                                 step[OUT],
+                                 step[IN],
+                                 0,
+                                 plan->rows.axes[0].stride.of[IN],
+                                 least(together, lines->size - line),
+                                 plan->rule.size,
+                                 false,
+                                 some};
+                if (!LOOPS(update_loops)->run(plan->op, job->format, &run))
+                    return false;
+            }
+    }
+    return true;
 }
 
 // A tile of the line at a time, so that the axes inside it find their cache lines still there.
@@ -251,6 +352,8 @@ static void scatter_block(void *context, Block block) {
         loop.count = loop.count / split->size * (block.end - block.begin);
         split->size = block.end - block.begin;
     }
+    if (has_shared_indices(job, &loop, owned) && scatter_across(job, &loop, start))
+        return;
     if (has_short_lines(job, &loop, owned))
         scatter_short_lines(job, &loop, start, owned);
     else if (job->line_axis != NO_AXIS)
@@ -304,6 +407,16 @@ static int64_t take_rows(Scatter *job) {
     return row.size * size;
 }
 
+// Blocks that share out positions all read every index. For single elements that pays only while
+// it brings each block's part of the target into a nearer cache.
+static int64_t useful_owners(const Scatter *job, int64_t width, int64_t span, int cores) {
+    if ((width >= CACHE_LINE / 2 && !job->staged) || span >= 16 * MIB)
+        return cores;
+    if (job->loop.rank > 1 || !shares_runs(job, job->loop.axes) || job->format.size < 4)
+        return 1;
+    return clamp(span / (job->plan->op == OP_SET ? 3 * MIB / 2 : MIB / 2), 1, cores);
+}
+
 Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     Scatter job;
     job.plan = plan;
@@ -327,10 +440,8 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     work.units = job.split_axis == NO_AXIS ? plan->rule.size : job.loop.axes[job.split_axis].size;
     work.indivisible = job.split_axis == NO_AXIS;
     Work shared = work;
-    if (job.split_axis == NO_AXIS) {
-        bool pays = (width >= CACHE_LINE / 2 && !job.staged) || span >= SHARED_FROM_BYTES;
-        shared.units = pays ? least(work.units, call->cores) : 1;
-    }
+    if (job.split_axis == NO_AXIS)
+        shared.units = least(work.units, useful_owners(&job, width, span, call->cores));
     Launch launch;
     TRY(call_launch(call, shared, &launch));
     cpu_run_blocks(call, work, launch.blocks, scatter_block, &job);

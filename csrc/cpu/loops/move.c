@@ -15,6 +15,23 @@ INLINE void pack_every(int64_t size, int64_t step, char *restrict to, const char
         store_bits(size, to, i, load_bits(size, from, i * step));
 }
 
+// A long run is most likely part of a longer one, which the hardware loses track of between runs.
+INLINE void pack_every_second(int64_t size, char *restrict to, const char *restrict from,
+                              int64_t count) {
+    const int64_t step = 2 * CACHE_LINE / size;
+    int64_t i = 0;
+    for (; count >= 256 && i + step < count; i += step) {
+        UNROLLED
+        for (int64_t at = 0; at < 2 * step * size; at += CACHE_LINE)
+            prefetch(from, 2 * i * size + at + 4 * KIB);
+        // Read as numbers twice as wide, pairs need no scalar loop at the end.
+        for (int64_t k = i; k < i + step; k++)
+            store_bits(size, to, k,
+                       size < 8 ? load_bits(2 * size, from, k) : load_bits(size, from, 2 * k));
+    }
+    pack_every(size, 2, to + i * size, from + 2 * i * size, count - i);
+}
+
 // Broadcasts, reversals and every second element are common, and vectorise with a constant step.
 INLINE void pack(int64_t size, char *to, const char *from, int64_t from_stride, int64_t count) {
     if (from_stride == 0)
@@ -22,7 +39,7 @@ INLINE void pack(int64_t size, char *to, const char *from, int64_t from_stride, 
     else if (from_stride < 0)
         pack_every(size, -1, to, from, count);
     else
-        pack_every(size, 2, to, from, count);
+        pack_every_second(size, to, from, count);
 }
 
 static void copy(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count,

@@ -108,10 +108,59 @@ static void deal(int64_t *numbers, int64_t count, int64_t number, int64_t first,
     }
 }
 
+enum { INDEX_LANES = VECTOR_BYTES / 8 };
+
+#ifdef __AVX2__
+// Bit k is set if lane k, read as unsigned, is below `limit`.
+INLINE unsigned lanes_below(Chunk64 lanes, int64_t limit) {
 #ifdef __AVX512F__
-INLINE void compact(int64_t *list, int64_t kept, int64_t i, __mmask8 wanted) {
-    __m512i entries = _mm512_loadu_si512(list + i);
-    _mm512_storeu_si512(list + kept, _mm512_mask_compress_epi64(entries, wanted, entries));
+    return _mm512_cmplt_epu64_mask((__m512i)lanes, _mm512_set1_epi64(limit));
+#else
+    return (unsigned)_mm256_movemask_pd((__m256d)((lanes - limit) & ~lanes));
+#endif
+}
+
+// Stores the wanted ones of INDEX_LANES numbers of 4 or 8 bytes side by side, and anything after.
+INLINE void store_wanted(int64_t size, void *out, Chunk lanes, unsigned wanted) {
+#ifdef __AVX512F__
+    __m256i low = _mm512_castsi512_si256((__m512i)lanes);
+    if (size == 8)
+        _mm512_storeu_si512(
+            out, _mm512_mask_compress_epi64((__m512i)lanes, (__mmask8)wanted, (__m512i)lanes));
+    else
+        _mm256_storeu_si256(out, _mm256_mask_compress_epi32(low, (__mmask8)wanted, low));
+#else
+    static const int32_t picks[16][4] = {
+        {0}, {0},    {1},    {0, 1},    {2},    {0, 2},    {1, 2},    {0, 1, 2},
+        {3}, {0, 3}, {1, 3}, {0, 1, 3}, {2, 3}, {0, 2, 3}, {1, 2, 3}, {0, 1, 2, 3}};
+    static const int32_t pairs[16][8] = {{0},
+                                         {0, 1},
+                                         {2, 3},
+                                         {0, 1, 2, 3},
+                                         {4, 5},
+                                         {0, 1, 4, 5},
+                                         {2, 3, 4, 5},
+                                         {0, 1, 2, 3, 4, 5},
+                                         {6, 7},
+                                         {0, 1, 6, 7},
+                                         {2, 3, 6, 7},
+                                         {0, 1, 2, 3, 6, 7},
+                                         {4, 5, 6, 7},
+                                         {0, 1, 4, 5, 6, 7},
+                                         {2, 3, 4, 5, 6, 7},
+                                         {0, 1, 2, 3, 4, 5, 6, 7}};
+    if (size == 8)
+        _mm256_storeu_si256(
+            out, _mm256_permutevar8x32_epi32((__m256i)lanes,
+                                             _mm256_loadu_si256((const __m256i *)pairs[wanted])));
+    else
+        _mm_storeu_ps(out, _mm_permutevar_ps(_mm256_castps256_ps128((__m256)lanes),
+                                             _mm_loadu_si128((const __m128i *)picks[wanted])));
+#endif
+}
+
+INLINE void compact(int64_t *list, int64_t kept, int64_t i, unsigned wanted) {
+    store_wanted(8, list + kept, load_chunk(8, (const char *)(list + i), VECTOR_BYTES), wanted);
 }
 #endif
 
@@ -119,10 +168,10 @@ static int64_t keep_between(int64_t *positions, int64_t *from, int64_t *to, int6
                             int64_t low, int64_t high) {
     int64_t kept = 0;
     int64_t i = 0;
-#ifdef __AVX512F__
-    for (; i + 8 <= count; i += 8) {
-        __m512i above = _mm512_sub_epi64(_mm512_loadu_si512(positions + i), _mm512_set1_epi64(low));
-        __mmask8 wanted = _mm512_cmplt_epu64_mask(above, _mm512_set1_epi64(high - low));
+#ifdef __AVX2__
+    for (; i + INDEX_LANES <= count; i += INDEX_LANES) {
+        Chunk64 some = (Chunk64)load_chunk(8, (const char *)(positions + i), VECTOR_BYTES);
+        unsigned wanted = lanes_below(some - low, high - low);
         compact(positions, kept, i, wanted);
         compact(from, kept, i, wanted);
         if (to)
@@ -140,5 +189,54 @@ static int64_t keep_between(int64_t *positions, int64_t *from, int64_t *to, int6
     return kept;
 }
 
-const PositionLoops THIS_ISA(position_loops) = {fetch,  within, resize, resolve,
-                                                series, scale,  deal,   keep_between};
+INLINE int64_t take_share_of(int64_t width, int64_t *positions, char *values, Share s) {
+    int64_t kept = 0;
+    int64_t i = 0;
+#ifdef __AVX2__
+    for (; width >= 4 && i + INDEX_LANES <= s.count; i += INDEX_LANES) {
+        prefetch(s.indices, 8 * i + 4 * KIB);
+        prefetch(s.values, width * i + 4 * KIB);
+        Chunk64 indices = (Chunk64)load_chunk(8, s.indices + 8 * i, VECTOR_BYTES);
+        __asm__("" : "+v"(indices)); // never loaded again
+        if (lanes_below(indices, s.size) != (1U << INDEX_LANES) - 1)
+            return NOWHERE;
+        unsigned wanted = lanes_below(indices - s.low, s.high - s.low);
+        store_wanted(8, positions + kept, (Chunk)indices, wanted);
+        store_wanted(width, values + width * kept,
+                     load_chunk(width, s.values + width * i, width * INDEX_LANES), wanted);
+        kept += __builtin_popcount(wanted);
+    }
+#endif
+    for (; i < s.count; i++) {
+        uint64_t index = load_once(8, s.indices, i);
+        if (index >= (uint64_t)s.size)
+            return NOWHERE;
+        positions[kept] = (int64_t)index;
+        store_bits(width, values, kept, load_bits(width, s.values, i));
+        kept += index - (uint64_t)s.low < (uint64_t)(s.high - s.low);
+    }
+    return kept;
+}
+
+static int64_t take_share(int64_t *positions, char *values, const Share *share) {
+    return WITH_SIZE(share->width, take_share_of, positions, values, *share);
+}
+
+static int64_t tally(uint8_t *hits, const int64_t *positions, int64_t count, int shift) {
+    const uint32_t factor = shift ? 0x9e3779b1 : 1;
+    int32_t cells[512];
+    int32_t missing = 0;
+    for (int64_t i = 0; i < count; i++) {
+        uint32_t high = (uint32_t)(positions[i] >> 32);
+        int32_t nowhere = (int32_t)high >> 31;
+        cells[i] = (int32_t)(((uint32_t)positions[i] + high) * factor >> shift) | nowhere;
+        missing -= nowhere;
+    }
+#pragma GCC unroll 8
+    for (int64_t i = 0; i < count; i++)
+        hits[cells[i]]++;
+    return count - missing;
+}
+
+const PositionLoops THIS_ISA(position_loops) = {fetch, within, resize,       resolve,    series,
+                                                scale, deal,   keep_between, take_share, tally};

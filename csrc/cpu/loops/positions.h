@@ -8,6 +8,11 @@
 enum { SPARE_POSITIONS = 32 };
 
 typedef struct {
+    const char *indices, *values;
+    int64_t count, width, low, high, size;
+} Share;
+
+typedef struct {
     // Copies 64-bit indices, and starts fetching those that follow.
     void (*fetch)(int64_t *positions, const char *indices, int64_t count);
     // True if no packed index, read as unsigned, is above `last`.
@@ -28,6 +33,12 @@ typedef struct {
     // Returns how many remain.
     int64_t (*keep_between)(int64_t *positions, int64_t *from, int64_t *to, int64_t count,
                             int64_t low, int64_t high);
+    // Copies the 64-bit indices in [low, high), and their values of `width` bytes. Returns how
+    // many, or NOWHERE if any is outside [0, size).
+    int64_t (*take_share)(int64_t *positions, char *values, const Share *share);
+    // Adds each position but NOWHERE to a cell of `hits`, and returns how many there were. With a
+    // `shift`, the cell is a hash of 32 - shift bits. hits[-1] is spare. Takes up to 512 positions.
+    int64_t (*tally)(uint8_t *hits, const int64_t *positions, int64_t count, int shift);
 } PositionLoops;
 
 DECLARE_LOOPS(PositionLoops, position_loops);

@@ -114,10 +114,34 @@ INLINE int64_t combine_run(Operator op, DType dtype, UpdateRun r, bool crowded) 
     return r.lines.size * r.count;
 }
 
+// Each line has one index, so none of its updates waits for another.
+INLINE int64_t combine_across(Operator op, DType dtype, UpdateRun r) {
+    for (int64_t line = 0; line < r.lines.size; line++) {
+        uint64_t index = load_once(8, r.indices + line * r.lines.stride.of[AUX], 0);
+        if (index >= (uint64_t)r.size)
+            return line * r.count;
+        char *out = r.out + line * r.lines.stride.of[OUT] + (int64_t)index * r.pitch;
+        const char *in = r.in + line * r.lines.stride.of[IN];
+        int64_t left = r.count;
+        for (; left >= 4; left -= 4, out += 4 * r.out_step, in += 4 * r.in_step) {
+            UNROLLED
+            for (int k = 0; k < 4; k++)
+                update_one(op, dtype, out + k * r.out_step, in + k * r.in_step);
+        }
+#pragma GCC unroll 1
+        for (; left > 0; left--, out += r.out_step, in += r.in_step)
+            update_one(op, dtype, out, in);
+    }
+    return r.lines.size * r.count;
+}
+
 // With constant steps, the address of a store is known sooner, and so fewer loads wait for it.
 INLINE int64_t combine_any_run(Operator op, DType dtype, UpdateRun r) {
     const int size = dtype_size(dtype);
     bool crowded = is_extreme(op) && r.crowded;
+    if (!r.index_step)
+        return combine_across(op, dtype, r);
+
     if (size < 2 || op == OP_PROD || is_bitwise(op) || r.pitch != size || r.out_step ||
         r.in_step != size || r.index_step != 8)
         return crowded ? combine_run(op, dtype, r, true) : combine_run(op, dtype, r, false);
