@@ -173,12 +173,17 @@ static void fold_partials(const RangeTile *tile, const int64_t *bounds, int64_t 
 }
 
 // A float32 sum is added in float32 runs only if its result is that narrow too.
-static bool takes_bags(const RangeTile *tile) {
-    const FoldPlan *plan = tile->folder->plan;
+bool folds_bags(const Folder *folder) {
+    const FoldPlan *plan = folder->plan;
     Fold f = plan->fold;
-    return suits_bags(f) && tile->columns > 1 && !tile->folder->casts_twice &&
+
+    return suits_bags(f) && !folder->casts_twice &&
            f.dtype == working_dtype(plan->in_format.dtype) && plan->finish.op != OP_COUNT &&
            (f.dtype == FLOAT64 || plan->narrow_result);
+}
+
+static bool takes_bags(const RangeTile *tile) {
+    return tile->columns > 1 && folds_bags(tile->folder);
 }
 
 typedef struct {
@@ -200,6 +205,17 @@ static void drop_from_bags(BagLists *lists, int64_t count, int64_t weight_size) 
     }
 }
 
+// Wide rows are read a strip at a time, which the hardware does not foresee even if they are in
+// order.
+static BagPrefetch bag_prefetch(const FoldPlan *plan, int64_t rows) {
+    const Axis *across = innermost(&plan->kept);
+    int64_t size = plan->in_format.size;
+    if (across->stride.of[IN] == size && across->size * size >= 4 * KIB &&
+        loop_span(&plan->entries, IN) >= 4 * MIB)
+        return rows <= 64 ? PREFETCH_NEXT_STRIP : PREFETCH_LATER_ROWS;
+    return wants_prefetch(plan) ? PREFETCH_LATER_ROWS : PREFETCH_NOTHING;
+}
+
 // Fills all but the output. False if an index is bad.
 static bool open_bags(const RangeTile *tile, Bags *bags, BagLists *lists, const int64_t *bounds,
                       int64_t count) {
@@ -219,23 +235,16 @@ static bool open_bags(const RangeTile *tile, Bags *bags, BagLists *lists, const 
     if (!even)
         locate_all(lists->rows, lists->bounds[count], &plan->entries);
     memset(lists->rows + lists->bounds[count], 0, SPARE_POSITIONS * sizeof(int64_t));
-    *bags = (Bags){plan->in + tile->at,
-                   plan->in_format,
-                   tile->columns,
-                   innermost(&plan->kept)->stride.of[IN],
-                   even ? plan->entries.axes[0].stride.of[IN] : 1,
-                   lists->rows,
-                   lists->weights,
-                   lists->bounds,
-                   count,
-                   wants_prefetch(plan),
-                   NULL,
-                   0,
-                   false,
-                   false,
-                   false,
-                   NULL,
-                   false};
+    *bags = (Bags){.in = plan->in + tile->at,
+                   .format = plan->in_format,
+                   .columns = tile->columns,
+                   .stride = innermost(&plan->kept)->stride.of[IN],
+                   .pitch = even ? plan->entries.axes[0].stride.of[IN] : 1,
+                   .rows = lists->rows,
+                   .weights = lists->weights,
+                   .bounds = lists->bounds,
+                   .count = count,
+                   .prefetch = bag_prefetch(plan, length)};
     return true;
 }
 

@@ -16,6 +16,9 @@ typedef struct {
     int64_t at; // the tile's offset in the input
 } RangeTile;
 
+// True if rows of several columns are folded in registers.
+bool folds_bags(const Folder *folder);
+
 // Leaves in the workspace the partials of entries [begin, end).
 void fold_range(const RangeTile *tile, int64_t begin, int64_t end);
 // Folds `count` whole segments from `first` on, and puts their results in the output.

@@ -101,7 +101,7 @@ static void fold_crossing(const Reduce *job, Workspace *space, Range tile, Entri
         // Short lines are transposed in an order that the hardware does not foresee.
         if (job->tiles > 64 && stride > 0 && entries_are_finest(plan) &&
             stride <= 4 * (int64_t)CACHE_LINE)
-            prefetch_bytes(run.data, tile.count * stride, tile.count * stride);
+            prefetch_stream(run.data, tile.count * stride, tile.count * stride);
     }
     for (int64_t k = 0; k < rows->count; k++) {
         char *row = space->elements + k * bytes;

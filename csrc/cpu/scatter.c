@@ -318,18 +318,26 @@ static bool scatter_across(Scatter *job, const Loop *loop, Offsets start) {
 
 // A tile of the line at a time, so that the axes inside it find their cache lines still there.
 static void scatter_lines(Scatter *job, const Loop *loop, Offsets start, Owned owned) {
+    Axis line = loop->axes[job->line_axis];
+    // A tile of a few long rows takes all its entries before the next.
+    int64_t row_tile = greatest(256 * KIB / (job->plan->rule.size * job->format.size), 1);
+    bool few_rows = job->line_axis == loop->rank - 1 && !is_entry_axis(&line) &&
+                    !line.stride.of[AUX] && job->plan->rule.size <= FEW_TARGET_ROWS &&
+                    line.size > 2 * row_tile && job->columns == 1;
     Loop outer;
     Loop inside;
     loop_start(&outer);
     loop_start(&inside);
     for (int d = 0; d < loop->rank; d++) {
         const int64_t *stride = loop->axes[d].stride.of;
+        bool within = d > job->line_axis || d == job->value_axis || (few_rows && !stride[OUT]);
         if (d != job->line_axis)
-            loop_add(d > job->line_axis || d == job->value_axis ? &inside : &outer,
-                     loop->axes[d].size, stride[OUT], stride[IN], stride[AUX]);
+            loop_add(within ? &inside : &outer, loop->axes[d].size, stride[OUT], stride[IN],
+                     stride[AUX]);
     }
-    Axis line = loop->axes[job->line_axis];
-    int64_t tile = inside.count > 1 ? TILE_STEPS : line.size;
+    int64_t tile = inside.count == 1                               ? line.size
+                   : few_rows && job->value_axis == job->line_axis ? row_tile
+                                                                   : TILE_STEPS;
     for (int64_t step = 0; step < outer.count; step++) {
         Offsets at = advance(start, locate(&outer, step), 1);
         for (int64_t first = 0; first < line.size; first += tile)

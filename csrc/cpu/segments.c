@@ -96,6 +96,25 @@ static void visit_cells(Segmented *job, Block block, CellTask *task) {
 static void fold_block(void *job, Block block) { visit_cells(job, block, fold_cell); }
 static void join_block(void *job, Block block) { visit_cells(job, block, join_long_segment); }
 
+static int64_t choose_tile_span(const Folder *folder) {
+    const FoldPlan *plan = folder->plan;
+    const Grouping *g = &plan->grouping;
+    int64_t line = innermost(&plan->kept)->size;
+    int64_t widest = SLOTS / 2;
+    if (entries_are_finest(plan) && g->count >= 128) {
+        // A table is quicker read by rows, however far apart their elements lie, if it stays in the
+        // cache or its rows are added in registers. A few columns at a time do stay there.
+        bool large = plan->entries.count * line * plan->in_format.size > 512 * KIB;
+        bool by_rows = plan->indices.data ? !large || folds_bags(folder) || g->count < 4 * g->size
+                                          : g->count < 12 * g->size;
+        if (line < 8 || !by_rows)
+            return 1;
+        widest = plan->indices.data && large && g->count >= 4 * g->size ? 32 : widest;
+    }
+    int64_t tiles = ceil_div(line, widest);
+    return round_up(ceil_div(line, tiles), tiles > 1 ? 32 : 1);
+}
+
 Status cpu_segments(Call *call, const FoldPlan *plan) {
     Segmented job;
     job.grouping = plan->grouping;
@@ -103,15 +122,7 @@ Status cpu_segments(Call *call, const FoldPlan *plan) {
     job.bad = (BadIndex){0};
     folder_open(&job.folder, plan);
     int64_t line = innermost(&plan->kept)->size;
-    int64_t tiles = ceil_div(line, SLOTS / 2);
-    // A table that stays in the cache is quicker read by rows, however far apart their elements
-    // lie.
-    bool long_lines =
-        line < 8 ||
-        (plan->indices.data ? plan->entries.count * line * plan->in_format.size > 512 * KIB
-                            : plan->grouping.count >= 12 * plan->grouping.size);
-    bool along = entries_are_finest(plan) && plan->grouping.count >= 128 && long_lines;
-    job.tile_span = along ? 1 : round_up(ceil_div(line, tiles), tiles > 1 ? 32 : 1);
+    job.tile_span = choose_tile_span(&job.folder);
     job.tiles_in_line = ceil_div(line, job.tile_span);
     job.tiles = plan->kept.count / line * job.tiles_in_line;
     // A cell's short segments have fewer than two cells of entries.

@@ -194,8 +194,8 @@ static Status on_cpu(Scatter *job) {
     // Grouped, each row of a large target is read and written once.
     int64_t row_bytes = view_bytes(job->target) / size;
     if ((job->op == OP_SUM || is_extreme(job->op)) && is_float(dtype) && !job->along &&
-        count >= 2 * size && row_bytes >= KIB && row_bytes * size >= 4 * MIB &&
-        has_packed_rows(job))
+        count >= (size > FEW_TARGET_ROWS ? 2 : 8) * size && row_bytes >= KIB &&
+        row_bytes * size >= 4 * MIB && has_packed_rows(job))
         return by_grouping(job);
     if (!rounds(job->op, dtype) || dtype == FLOAT64) {
         // Exact in place, so bins are only for sharing a few long lines among the cores.

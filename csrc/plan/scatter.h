@@ -4,6 +4,9 @@
 #include "core/operator.h"
 #include "plan/move.h"
 
+// So few rows of a target stay in the cache, a long stretch of each at a time.
+enum { FEW_TARGET_ROWS = 8 };
+
 // A scatter with its three arrays in one shape.
 typedef struct {
     View target; // stays put along the entry axes

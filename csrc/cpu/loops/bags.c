@@ -89,13 +89,14 @@ INLINE void fold_run(Strip s, const Bags *b, Chunk *totals, int64_t begin, int64
     const int size = dtype_size(s.f.dtype);
     const int64_t bytes = (int64_t)s.chunks * VECTOR_BYTES / size * dtype_size(s.source);
     const int64_t last_byte = s.columns * (s.loose ? b->stride : dtype_size(s.source)) - 1;
-    const int64_t ahead = least(SPARE_POSITIONS, 4 * KIB / bytes);
+    const int64_t beside = b->prefetch == PREFETCH_NEXT_STRIP ? bytes : 0;
+    const int64_t ahead = beside ? 0 : least(SPARE_POSITIONS, 4 * KIB / bytes);
     UNROLLED
     for (int k = 0; k < s.chunks; k++)
         totals[k] = chunk_of(size, identity(s.f.kind == FOLD_SUM ? OP_SUM : OP_MAX, s.f.dtype));
     for (int64_t i = begin; i < end; i++) {
         if (b->prefetch) {
-            int64_t next = b->rows[i + ahead] * b->pitch;
+            int64_t next = b->rows[i + ahead] * b->pitch + beside;
             UNROLLED
             for (int64_t at = 0; at < bytes; at += CACHE_LINE)
                 prefetch(b->in, next + least(at, last_byte));

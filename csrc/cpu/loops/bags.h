@@ -4,6 +4,8 @@
 #include "core/fold.h"
 #include "cpu/isa.h"
 
+typedef enum { PREFETCH_NOTHING, PREFETCH_LATER_ROWS, PREFETCH_NEXT_STRIP } BagPrefetch;
+
 // Bag s holds entries [bounds[s], bounds[s + 1]). Entry i is the row at in + rows[i] * pitch.
 typedef struct {
     const char *in;
@@ -13,7 +15,7 @@ typedef struct {
     const void *weights; // of the fold's dtype, or NULL
     const int64_t *bounds;
     int64_t count;
-    bool prefetch;
+    BagPrefetch prefetch;
     // A row for each bag: of results in the fold's dtype, or else the first field of partials.
     char *out;
     int64_t out_pitch;

@@ -120,7 +120,7 @@ INLINE Partial sum_halves(bool skipna, const char *line, int64_t length) {
         for (int64_t k = 0; k < CHAINS; k++) {
             const char *at = line + 2 * (i + k * DOUBLE_LANES);
             if (2 * k * DOUBLE_LANES % CACHE_LINE == 0)
-                prefetch(at, LINE_BYTES_AHEAD);
+                prefetch(at, STREAM_AHEAD);
             sums[k] = plus_lanes(sums[k], take_halves(skipna, at, &missing));
         }
     }

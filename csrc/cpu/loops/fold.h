@@ -37,9 +37,6 @@ typedef struct {
 
 // Lines shorter than this are folded an element at a time.
 enum { SHORTEST_VECTOR_LINE = 32 };
-// How far ahead a loop along a line prefetches.
-enum { LINE_BYTES_AHEAD = 2048 };
-
 // These leave the count field to the caller, unless the fold counts itself.
 typedef struct {
     void (*start)(Partials all, int64_t count);

@@ -194,7 +194,7 @@ INLINE Partial fold_long_line(Fold f, const char *line, int64_t length, int64_t 
     int64_t i = 0;
     for (; i + FOLD_STEP * width <= length; i += FOLD_STEP * width) {
         for (int64_t at = 0; at < FOLD_STEP * width * size; at += CACHE_LINE)
-            prefetch(line, i * size + at + LINE_BYTES_AHEAD);
+            prefetch(line, i * size + at + STREAM_AHEAD);
         add_lanes(f, lanes, line + i * size, FOLD_STEP, width);
     }
     for (; i + width <= length; i += width)
@@ -212,7 +212,7 @@ INLINE Partial sum_bytes(Fold f, const char *line, int64_t length) {
     Chunk64 totals = {0};
     int64_t at = 0;
     for (; at < length; at += VECTOR_BYTES) {
-        prefetch(line, at + LINE_BYTES_AHEAD);
+        prefetch(line, at + STREAM_AHEAD);
         Chunk bytes = load_chunk(1, line + at, length - at);
         bytes = f.dtype == BOOL   ? INTRINSIC(min_epu8, i, bytes, chunk_of(1, 1))
                 : f.dtype == INT8 ? bytes ^ chunk_of(1, 128)

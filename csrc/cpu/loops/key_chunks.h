@@ -158,7 +158,7 @@ INLINE Extremes lane_extremes(Fold f, const char *line, int64_t bytes) {
             UNROLLED
             for (int64_t k = 0; k < CHAINS; k++) {
                 if (k * VECTOR_BYTES % CACHE_LINE == 0)
-                    prefetch(line, at + k * VECTOR_BYTES + LINE_BYTES_AHEAD);
+                    prefetch(line, at + k * VECTOR_BYTES + STREAM_AHEAD);
                 e[k] = add_keys(f, e[k], load_keys(f, line + at + k * VECTOR_BYTES, VECTOR_BYTES));
             }
         }

@@ -199,6 +199,20 @@ INLINE void combine_row(Operator op, DType dtype, char *out, const char *in, int
     }
 }
 
+// A store that straddles two cache lines costs as much as two, so a long row is aligned first.
+INLINE void combine_long_row(Operator op, DType dtype, char *out, const char *in, int64_t bytes) {
+    const int64_t ahead = 3 * KIB;
+    int64_t head = (int64_t)(-(uintptr_t)out % CACHE_LINE) & -dtype_size(dtype);
+    combine_row(op, dtype, out, in, head);
+    int64_t at = head;
+    for (; at + CACHE_LINE <= bytes; at += CACHE_LINE) {
+        prefetch(out, least(at + ahead, bytes - 1)); // another core may be writing what follows
+        prefetch(in, at + ahead);
+        combine_row(op, dtype, out + at, in + at, CACHE_LINE);
+    }
+    combine_row(op, dtype, out + at, in + at, (bytes - at) & (CACHE_LINE - 1));
+}
+
 INLINE void combine_all(Operator op, DType dtype, Updates u) {
     const int size = dtype_size(dtype);
     for (int64_t i = 0; u.columns == 1 && i < u.count; i++) {
@@ -207,7 +221,10 @@ INLINE void combine_all(Operator op, DType dtype, Updates u) {
     }
     for (int64_t i = 0; u.columns > 1 && i < u.count; i++) {
         prefetch_update(u, i, u.columns * size);
-        combine_row(op, dtype, u.out + u.to[i], u.in + u.from[i], u.columns * size);
+        if (u.columns * size >= 4 * KIB)
+            combine_long_row(op, dtype, u.out + u.to[i], u.in + u.from[i], u.columns * size);
+        else
+            combine_row(op, dtype, u.out + u.to[i], u.in + u.from[i], u.columns * size);
     }
 }
 

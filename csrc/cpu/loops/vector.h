@@ -129,6 +129,15 @@ INLINE void prefetch_far(const void *base, int64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 2);
 }
 
+// How far ahead a loop that runs through memory prefetches. The hardware alone leaves a tenth or
+// more of the bandwidth unused.
+enum { STREAM_AHEAD = 8192 };
+
+INLINE void prefetch_stream(const void *base, int64_t offset, int64_t bytes) {
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE)
+        prefetch(base, offset + at);
+}
+
 INLINE void prefetch_bytes(const void *base, int64_t offset, int64_t bytes) {
     for (int64_t at = 0; at < bytes - 1; at += CACHE_LINE)
         prefetch_far(base, offset + at);
