@@ -22,7 +22,7 @@ typedef struct {
 
 INLINE void prefetch_beyond(const Entries *e, int64_t i, int64_t at, int64_t bytes) {
     if (e->reach)
-        prefetch_row(e->in, e->offsets[i] + at + e->reach, bytes);
+        prefetch_stream(e->in, e->offsets[i] + at + e->reach, least(bytes, KIB));
     else if (e->ahead && i + e->ahead < e->count)
         prefetch_row(e->in, e->offsets[i + e->ahead], bytes);
 }

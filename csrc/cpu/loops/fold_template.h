@@ -138,7 +138,7 @@ INLINE bool add_item(Fold f, Partials all, const Entries *e, int64_t i, uint64_t
 // A run of one slot stays in registers: through memory, each update would wait for the last.
 INLINE int64_t fold_items(Fold f, Partials all, const Entries *entries, uint64_t limit,
                           bool crowded) {
-    enum { RUN = 4 * FOLD_STEP, AHEAD = 512 };
+    enum { RUN = 4 * FOLD_STEP, AHEAD = STREAM_AHEAD / 8 };
     const int64_t size = dtype_size(f.dtype);
     Entries e = *entries;
     const char *slots = (const char *)e.slots;

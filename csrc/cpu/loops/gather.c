@@ -136,6 +136,8 @@ INLINE int64_t gather_packed(int64_t index_size, int64_t width, const GatherTile
                 prefetch_far(line.in, hints.in + i * hints.sweep);
                 prefetch_far(line.in, hints.in + (i + BATCH / 2) * hints.sweep);
             }
+            if (hints.stream)
+                prefetch(line.indices, i * index_size + STREAM_AHEAD);
             if (!gather_batch(width, index_size, line, last, hints, i))
                 return number * count + i;
         }

@@ -64,9 +64,11 @@ INLINE void map_line(Operator op, DType dtype, char *out, Source a, Source b, in
     stream &= aligns;
     for (int64_t end = bytes - VECTOR_BYTES + stream; at < end; at += VECTOR_BYTES) {
         Chunk chunk = map_chunk(op, dtype, a, b, at, VECTOR_BYTES);
-        if (__builtin_expect(stream, false)) // then memory sets the pace, not the branch
+        if (__builtin_expect(stream, false)) { // then memory sets the pace, not the branch
+            prefetch(a.data, (at + STREAM_AHEAD) & a.mask);
+            prefetch(b.data, (at + STREAM_AHEAD) & b.mask);
             stream_chunk(out + at, chunk);
-        else
+        } else
             store_chunk(dtype_size(dtype), out + at, VECTOR_BYTES, chunk);
     }
     if (!stream || skew)

@@ -4,7 +4,7 @@
 
 // The C library copies a few kilobytes with an instruction that is slow to start on some CPUs.
 static void fetch(int64_t *positions, const char *indices, int64_t count) {
-    const int64_t ahead = 4 * KIB;
+    const int64_t ahead = STREAM_AHEAD;
     for (int64_t at = 0; at < 8 * count; at += VECTOR_BYTES) {
         prefetch(indices, at + ahead);
         store_chunk(8, (char *)positions + at, 8 * count - at,
@@ -60,7 +60,14 @@ INLINE bool none_above(int64_t size, const char *indices, int64_t count, uint64_
 }
 
 static bool within(const char *indices, int64_t size, int64_t count, uint64_t last) {
-    return WITH_SIZE(size, none_above, indices, count, last);
+    enum { STEP = 1024 };
+    int64_t at = 0;
+    for (; count * size >= 256 * KIB && at + STEP <= count * size; at += STEP) {
+        prefetch_stream(indices, at + STREAM_AHEAD, STEP);
+        if (!WITH_SIZE(size, none_above, indices + at, STEP / size, last))
+            return false;
+    }
+    return WITH_SIZE(size, none_above, indices + at, count - at / size, last);
 }
 
 INLINE bool resize_all(int64_t index_size, int64_t size, char *restrict out,
@@ -194,8 +201,8 @@ INLINE int64_t take_share_of(int64_t width, int64_t *positions, char *values, Sh
     int64_t i = 0;
 #ifdef __AVX2__
     for (; width >= 4 && i + INDEX_LANES <= s.count; i += INDEX_LANES) {
-        prefetch(s.indices, 8 * i + 4 * KIB);
-        prefetch(s.values, width * i + 4 * KIB);
+        prefetch(s.indices, 8 * i + STREAM_AHEAD);
+        prefetch(s.values, width * i + STREAM_AHEAD);
         Chunk64 indices = (Chunk64)load_chunk(8, s.indices + 8 * i, VECTOR_BYTES);
         __asm__("" : "+v"(indices)); // never loaded again
         if (lanes_below(indices, s.size) != (1U << INDEX_LANES) - 1)

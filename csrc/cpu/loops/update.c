@@ -201,7 +201,7 @@ INLINE void combine_row(Operator op, DType dtype, char *out, const char *in, int
 
 // A store that straddles two cache lines costs as much as two, so a long row is aligned first.
 INLINE void combine_long_row(Operator op, DType dtype, char *out, const char *in, int64_t bytes) {
-    const int64_t ahead = 3 * KIB;
+    const int64_t ahead = STREAM_AHEAD;
     int64_t head = (int64_t)(-(uintptr_t)out % CACHE_LINE) & -dtype_size(dtype);
     combine_row(op, dtype, out, in, head);
     int64_t at = head;
