@@ -20,6 +20,11 @@ typedef struct {
     Offsets stride;
 } Axis;
 
+#ifndef __cplusplus
+// Stands in for an axis that a loop lacks.
+static const Axis ONE_STEP[] = {{1}};
+#endif
+
 // The last axis varies fastest. A finished loop has at least one.
 typedef struct {
     int rank;

@@ -1,6 +1,7 @@
 // Folds by unsorted ids with no grouping: each piece of the entries has private partials for all
 // the segments, and the pieces join afterwards.
 #include "cpu/folder.h"
+
 #include "cpu/loops/positions.h"
 
 // Lines are folded this many at a time if they share their ids, which then move whole vectors, or
@@ -8,6 +9,9 @@
 enum { BAND = 32, BAND_PARTIALS = 65536, SHORT_LINES_BAND = 256 };
 // After a piece's own partials come those for dropped entries, and then those for a hot id.
 enum { DROPPED_SLOTS = 8, HOT_SLOTS = 8, SPARE_SLOTS = DROPPED_SLOTS + HOT_SLOTS };
+
+// Few ids get HOT_SLOTS copies of all their partials instead.
+enum { FEW_IDS = 6, COPY_SLOTS = 2 * DROPPED_SLOTS, FEW_IDS_SLOTS = HOT_SLOTS * COPY_SLOTS };
 
 typedef struct {
     Folder folder;
@@ -119,18 +123,22 @@ static bool fold_straight(const Bins *job, Partials all, Offsets at, int64_t fir
                        NULL,
                        (const int64_t *)ids.data,
                        .crowded = is_crowded(job)};
-    if (folder->loops->items(all, &entries, plan->fold.flip, (uint64_t)job->size) >= entries.count)
+    if (folder->loops->items(all, &entries, plan->fold.flip, (uint64_t)job->size))
         return true;
     folder_start(folder, all, job->size + SPARE_SLOTS);
     return false;
 }
 
-// An id that takes much of a long piece, mixed with others; or NOWHERE. Each of its updates would
-// wait for the last, so they are dealt over several partials.
+// Each update of an id that comes often, mixed with others, would wait for the last. So such ids
+// are dealt over several partials: the `hot` one, or if there are few then all.
+enum { EVERY_ID = -2, LONG_PIECE = 4096 };
+
 static int64_t find_hot_id(Bins *job, Offsets at, int64_t first, int64_t end) {
     enum { SAMPLE = 128, CANDIDATES = 6 };
     int64_t slots[SAMPLE];
-    if (job->band > 1 || end - first < 4096 ||
+    Fold f = job->folder.plan->fold;
+    bool seldom_stores = f.kind == FOLD_EXTREME && !f.counts && is_crowded(job);
+    if (job->band > 1 || end - first < LONG_PIECE || seldom_stores ||
         !read_slots(job, slots, &job->folder.plan->entries, at, first, SAMPLE))
         return NOWHERE;
     for (int k = 0; k < CANDIDATES; k++) {
@@ -140,6 +148,8 @@ static int64_t find_hot_id(Bins *job, Offsets at, int64_t first, int64_t end) {
             hits += slots[i] == slots[k];
             returns += slots[i] == slots[k] && slots[i - 1] != slots[k];
         }
+        if (job->size <= FEW_IDS && returns >= 4)
+            return EVERY_ID;
         if (hits >= SAMPLE / 4 && returns >= 2)
             return slots[k];
     }
@@ -166,6 +176,8 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
     const int64_t hot_slots = job->size + DROPPED_SLOTS;
     if (hot == NOWHERE && fold_straight(job, all, at, piece * job->span, end))
         return;
+    if (hot == EVERY_ID)
+        folder_start(folder, all, FEW_IDS_SLOTS);
     for (int64_t first = piece * job->span; first < end; first += at_once) {
         int64_t count = least(at_once, end - first);
         if (!read_slots(job, slots, &plan->entries, at, first, count))
@@ -183,12 +195,16 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
                       plan->in + at.of[IN] + locate(&plan->entries, first).of[IN], buffer);
             continue;
         }
-        if (hot != NOWHERE)
+        if (hot == EVERY_ID)
+            LOOPS(position_loops)->spread(slots, count, COPY_SLOTS, HOT_SLOTS);
+        else if (hot != NOWHERE)
             LOOPS(position_loops)->deal(slots, count, hot, hot_slots, HOT_SLOTS);
         entries.in = folder_read(folder, buffer, &plan->entries, at.of[IN], first, count);
         folder_items(folder, all, &entries);
     }
-    for (int k = 0; hot != NOWHERE && k < HOT_SLOTS; k++)
+    if (hot == EVERY_ID)
+        folder_join_copies(folder, all, HOT_SLOTS, COPY_SLOTS);
+    for (int k = 0; hot >= 0 && k < HOT_SLOTS; k++)
         folder_join(folder, partials_from(all, hot), partials_from(all, hot_slots + k), 1);
 }
 
@@ -272,8 +288,7 @@ static void choose_bands(Bins *job) {
         return;
     if (across->stride.of[AUX])
         band_own_ids(job);
-    else if (across->size >= BAND / 4 && job->size * BAND <= BAND_PARTIALS &&
-             (!entries_are_finest(plan) || plan->entries.count < 1024 || across->size >= BAND))
+    else if (across->size >= BAND / 4 && job->size * BAND <= BAND_PARTIALS)
         job->band = BAND;
 }
 
@@ -285,7 +300,8 @@ Status cpu_bins(Call *call, const FoldPlan *plan) {
     folder_open(&job.folder, plan);
     choose_bands(&job);
     job.bands = plan->kept.count / job.stretch * ceil_div(job.stretch, job.band);
-    job.pitch = round_up(job.size + SPARE_SLOTS, 8) * job.band;
+    bool copies = job.band == 1 && job.size <= FEW_IDS && plan->entries.count >= LONG_PIECE;
+    job.pitch = copies ? FEW_IDS_SLOTS : round_up(job.size + SPARE_SLOTS, 8) * job.band;
     job.pieces = count_pieces(&job);
     job.span = round_up(ceil_div(plan->entries.count, job.pieces), STAGE);
     job.by_worker = job.pieces == 1 && job.bands > call->cores && bins_write_early(plan);

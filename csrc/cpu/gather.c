@@ -123,22 +123,33 @@ static bool gather_staged(Gather *job, const GatherTile *tile, int64_t done) {
     return true;
 }
 
+static int64_t source_scale(const GatherPlan *plan) {
+    return index_scale(plan->rule.size, innermost(&plan->source)->stride.of[IN], plan->width);
+}
+
+static int64_t source_step(const GatherPlan *plan) { return magnitude(source_scale(plan)); }
+
+// True if the loops can read the indices as they lie.
+static bool has_plain_indices(const GatherPlan *plan) {
+    return plan->source.rank == 1 && plan->rule.size && !plan->index_format.swapped;
+}
+
+INLINE GatherTile tile_of(const GatherPlan *plan, Offsets at, Axis lines, Axis items) {
+    return (GatherTile){plan->out + at.of[OUT],
+                        plan->in + at.of[IN],
+                        plan->indices + at.of[AUX],
+                        lines,
+                        items,
+                        plan->width,
+                        plan->source.rank == 1 ? source_scale(plan) : 1,
+                        plan->index_format.size,
+                        last_index(plan->rule.dtype, plan->rule.size)};
+}
+
 INLINE bool gather_tile(Gather *job, Offsets at, Axis lines, Axis items) {
-    const GatherPlan *plan = job->plan;
-    bool flat = plan->source.rank == 1;
-    GatherTile tile = {plan->out + at.of[OUT],
-                       plan->in + at.of[IN],
-                       plan->indices + at.of[AUX],
-                       lines,
-                       items,
-                       plan->width,
-                       !flat                  ? 1
-                       : plan->rule.size == 1 ? plan->width
-                                              : plan->source.axes[0].stride.of[IN],
-                       plan->index_format.size,
-                       last_index(plan->rule.dtype, plan->rule.size)};
+    GatherTile tile = tile_of(job->plan, at, lines, items);
     int64_t done = 0;
-    if (flat && plan->rule.size && !plan->index_format.swapped)
+    if (has_plain_indices(job->plan))
         done = LOOPS(gather_loops)->gather(&tile, &job->tuning);
     return done == lines.size * items.size || gather_staged(job, &tile, done);
 }
@@ -175,8 +186,15 @@ static void share_of_lines(void *context, Block block) {
     }
 }
 
-static int64_t source_step(const GatherPlan *plan) {
-    return plan->rule.size == 1 ? plan->width : magnitude(innermost(&plan->source)->stride.of[IN]);
+static void share_of_slices(void *context, Block block) {
+    Gather *job = context;
+    const Axis *axes = job->plan->loop.axes;
+    Offsets at = advance((Offsets){{0}}, axes[0].stride, block.begin);
+    GatherTile tile =
+        tile_of(job->plan, at, (Axis){block.end - block.begin, axes[0].stride}, axes[2]);
+    for (int64_t k = LOOPS(gather_loops)->repeat(&tile, &axes[1]); k < tile.lines.size; k++)
+        if (!gather_tile(job, advance(at, axes[0].stride, k), axes[1], axes[2]))
+            return;
 }
 
 // As many items as keep in a cache what later lines will read again.
@@ -203,6 +221,16 @@ static bool has_few_rows(const GatherPlan *plan) {
     return plan->loop.rank == 2 &&
            repeats_rows(&plan->loop.axes[0], &plan->loop.axes[1], plan->width,
                         last_index(plan->rule.dtype, plan->rule.size));
+}
+
+// As has_few_rows, for slices of two axes that are packed in the output alone.
+static bool has_few_slices(const GatherPlan *plan) {
+    const Axis *axes = plan->loop.axes;
+    return plan->loop.rank == 3 && has_plain_indices(plan) &&
+           repeats_often(&axes[0], last_index(plan->rule.dtype, plan->rule.size)) &&
+           !axes[1].stride.of[AUX] && !axes[2].stride.of[AUX] &&
+           axes[2].stride.of[OUT] == plan->width &&
+           axes[1].stride.of[OUT] == axes[2].size * plan->width;
 }
 
 // Very short lines are mostly better crossed by runs.
@@ -276,7 +304,11 @@ Status cpu_gather(Call *call, const GatherPlan *plan) {
                                           : packed && is_element_width(plan->width) ? 10
                                                                                     : 20);
     // Each block packs such rows anew.
-    work.indivisible = has_few_rows(plan);
+    bool slices = has_few_slices(plan);
+    work.indivisible = slices || has_few_rows(plan);
+    work.slow_bytes =
+        work.indivisible ? 20 * (plan->loop.count / plan->loop.axes[0].size) * reachable(plan->rule)
+                         : work.slow_bytes;
     work.units = work.indivisible ? call->cores : work.units;
     Launch launch;
     TRY(call_launch(call, work, &launch));
@@ -288,7 +320,10 @@ Status cpu_gather(Call *call, const GatherPlan *plan) {
     job.bad = (BadIndex){0};
     bool cached = work.bytes <= 32 * KIB;
     bool cyclic = launch.kernel == KERNEL_STRIDED;
-    if (has_lines(plan) && !cyclic) {
+    slices &= !cyclic;
+    if (slices) {
+        work.units = plan->loop.axes[0].size;
+    } else if (has_lines(plan) && !cyclic) {
         work.units = cut_into_strips(&job, cached);
     } else {
         job.runs = runs_of(&plan->loop);
@@ -300,7 +335,8 @@ Status cpu_gather(Call *call, const GatherPlan *plan) {
         job.tuning.stream = plan->loop.count * (plan->width + indices) >= STREAM_FROM_BYTES;
     }
     cpu_run_blocks(call, work, job.blocks,
-                   cyclic      ? cyclic_share_of_items
+                   slices      ? share_of_slices
+                   : cyclic    ? cyclic_share_of_items
                    : job.strip ? share_of_lines
                                : share_of_items,
                    &job);

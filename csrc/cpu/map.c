@@ -149,7 +149,7 @@ static void cut_tiles(Job *job) {
         bool skips = d == SLABS && crossing != NOWHERE && crossing < outer->rank;
         int axis = skips ? crossing : outer->rank - 1;
         if (axis == crossing && axis >= 0)
-            wanted[d] = size <= 4 ? 2 * CROSSING : CROSSING;
+            wanted[d] = size <= 2 ? 2 * CROSSING : size == 4 ? CROSSING : CROSSING / 4;
         axes[d] = axis >= 0 ? loop_remove(outer, axis) : (Axis){.size = 1};
     }
     const int64_t fewest_flattened_lines = 16;

@@ -4,9 +4,6 @@
 #include "core/loop.h"
 #include "plan/view.h"
 
-// Stands in for an axis that a loop lacks.
-static const Axis ONE_STEP[] = {{1}};
-
 INLINE void loop_start(Loop *loop) {
     loop->rank = 0;
     loop->count = 1;

@@ -86,7 +86,7 @@ HOT PyObject *small_gather(const Arguments *arguments, int along) {
     tile.in = x.view.data;
     tile.indices = idx.view.data;
     tile.width = x.view.format.size;
-    tile.scale = x.view.shape.dims[axis] == 1 ? tile.width : x.view.strides[axis];
+    tile.scale = index_scale(x.view.shape.dims[axis], x.view.strides[axis], tile.width);
     tile.index_size = idx.view.format.size;
     tile.last = last_index(idx.view.format.dtype, x.view.shape.dims[axis]);
     if (!(shape->ndim == 1 ? gather_line(&tile, &out.view, &idx.view)

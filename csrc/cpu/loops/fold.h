@@ -41,9 +41,9 @@ enum { SHORTEST_VECTOR_LINE = 32 };
 typedef struct {
     void (*start)(Partials all, int64_t count);
     void (*rows)(Partials all, const Entries *entries, uint64_t flip);
-    // As `rows` for one column, with entry i at element i of `in`. Stops at the first slot that is
-    // not below `limit`, and returns how many entries it has done.
-    int64_t (*items)(Partials all, const Entries *entries, uint64_t flip, uint64_t limit);
+    // As `rows` for one column, with entry i at element i of `in`. Gives up, and returns false,
+    // at a slot that is not below `limit`.
+    bool (*items)(Partials all, const Entries *entries, uint64_t flip, uint64_t limit);
     // Overwrites partial j with that of line j. Takes no weights.
     void (*lines)(Partials all, const Lines *lines, uint64_t flip);
     void (*join)(Partials to, Partials from, int64_t count);

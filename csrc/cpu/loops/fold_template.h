@@ -135,43 +135,52 @@ INLINE bool add_item(Fold f, Partials all, const Entries *e, int64_t i, uint64_t
     return true;
 }
 
-// A run of one slot stays in registers: through memory, each update would wait for the last.
-INLINE int64_t fold_items(Fold f, Partials all, const Entries *entries, uint64_t limit,
-                          bool crowded) {
-    enum { RUN = 4 * FOLD_STEP, AHEAD = STREAM_AHEAD / 8 };
-    const int64_t size = dtype_size(f.dtype);
-    Entries e = *entries;
-    const char *slots = (const char *)e.slots;
-    int64_t first = 0;
-    for (; first + RUN <= e.count; first += RUN) {
-        for (int64_t at = 0; at < RUN * size; at += CACHE_LINE)
-            prefetch(e.in, (first + AHEAD) * size + at);
-        prefetch(slots, (first + AHEAD) * 8);
-        prefetch(slots, (first + AHEAD) * 8 + CACHE_LINE);
-        if (share_a_slot(e.slots + first, RUN)) {
-            uint64_t slot = load_once(8, slots, first);
-            if (slot >= limit)
-                return first;
-            Partial p = load_partial(f, all, (int64_t)slot);
-            if (f.kind == FOLD_EXTREME)
-                p = fold_join(f, p, fold_key_line(f, e.in + first * size, RUN, 0));
-            else
-                for (int64_t i = first; i < first + RUN; i += FOLD_STEP)
-                    p = add_items(f, p, &e, i, FOLD_STEP);
-            store_partial(f, all, (int64_t)slot, p);
-            continue;
-        }
-#pragma GCC unroll 4
-        for (int k = 0; k < RUN; k++)
-            if (!add_item(f, all, &e, first + k, limit, crowded))
-                return first + k;
-    }
-    while (first < e.count && add_item(f, all, &e, first, limit, false))
-        first++;
-    return first;
+INLINE void skip_items(Fold f, Entries *e, int64_t count) {
+    e->in += count * dtype_size(f.dtype);
+    e->slots += count;
+    e->places = f.kind == FOLD_POSITION ? e->places + count : NULL;
+    e->weights = f.weighted ? e->weights + count : NULL;
 }
 
-INLINE int64_t fold_any_items(Fold f, Partials all, const Entries *entries, uint64_t limit) {
+// A run of one slot stays in registers: through memory, each update would wait for the last.
+INLINE bool fold_items(Fold f, Partials all, const Entries *entries, uint64_t limit, bool crowded) {
+    enum { RUN = 4 * FOLD_STEP };
+    const int64_t size = dtype_size(f.dtype);
+    const int64_t *const end = entries->slots + entries->count;
+    Entries e = *entries;
+    if (f.kind != FOLD_POSITION)
+        all = (Partials){all.data + all.first * field_size(f, FIELD_TOTAL), all.pitch, 0};
+    while (end - e.slots >= RUN) {
+        prefetch_stream(e.in, STREAM_AHEAD, RUN * size);
+        prefetch_stream(e.slots, STREAM_AHEAD, RUN * sizeof *e.slots);
+        if (share_a_slot(e.slots, RUN)) {
+            uint64_t slot = load_once(8, (const char *)e.slots, 0);
+            if (slot >= limit)
+                return false;
+            Partial p = load_partial(f, all, (int64_t)slot);
+            if (f.kind == FOLD_EXTREME)
+                p = fold_join(f, p, fold_key_line(f, e.in, RUN, 0));
+            else
+                for (int64_t i = 0; i < RUN; i += FOLD_STEP)
+                    p = add_items(f, p, &e, i, FOLD_STEP);
+            store_partial(f, all, (int64_t)slot, p);
+            skip_items(f, &e, RUN);
+            continue;
+        }
+#pragma GCC unroll 1
+        for (const int64_t *stop = e.slots + RUN; e.slots < stop; skip_items(f, &e, FOLD_STEP)) {
+            UNROLLED
+            for (int k = 0; k < FOLD_STEP; k++)
+                if (!add_item(f, all, &e, k, limit, crowded))
+                    return false;
+        }
+    }
+    while (e.slots < end && add_item(f, all, &e, 0, limit, false))
+        skip_items(f, &e, 1);
+    return e.slots == end;
+}
+
+INLINE bool fold_any_items(Fold f, Partials all, const Entries *entries, uint64_t limit) {
     return f.kind == FOLD_EXTREME && entries->crowded ? fold_items(f, all, entries, limit, true)
                                                       : fold_items(f, all, entries, limit, false);
 }
@@ -286,8 +295,8 @@ INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t co
     static void name##_rows(Partials all, const Entries *entries, uint64_t flip) {                 \
         fold_rows(constant_fold(__VA_ARGS__, flip), all, entries);                                 \
     }                                                                                              \
-    static int64_t name##_items(Partials all, const Entries *entries, uint64_t flip,               \
-                                uint64_t limit) {                                                  \
+    static bool name##_items(Partials all, const Entries *entries, uint64_t flip,                  \
+                             uint64_t limit) {                                                     \
         return fold_any_items(constant_fold(__VA_ARGS__, flip), all, entries, limit);              \
     }                                                                                              \
     static void name##_lines(Partials all, const Lines *lines, uint64_t flip) {                    \

@@ -264,29 +264,33 @@ INLINE int64_t gather_lines(int64_t size, const GatherTile *given, const Hints *
 }
 
 // A strided row that has been packed once is copied again from the output.
-INLINE int64_t gather_few_rows(int64_t word, int64_t bytes, const GatherTile *given) {
+INLINE int64_t gather_few_rows(int64_t word, int64_t bytes, const GatherTile *given,
+                               const Axis *parts) {
     const GatherTile tile = *given;
+    const Axis *along = tile.items.size >= least(parts->size, 16) ? &tile.items : parts;
+    const Axis *across = along == parts ? &tile.items : parts;
     int32_t packed[FEW_ROWS]; // 1 + the line that has each row
     memset(packed, 0, (tile.last + 1) * sizeof *packed);
     for (int64_t number = 0; number < tile.lines.size; number++) {
         Line line = line_at(&tile, number);
         uint64_t index = load_once(tile.index_size, line.indices, 0);
         if (index > tile.last)
-            return number * tile.items.size;
+            return number;
         if (packed[index]) {
             copy_item(word, bytes, line.out, line_at(&tile, packed[index] - 1).out);
             continue;
         }
-        THIS_ISA(move_loops)
-            .copy(line.out, tile.width, line.in + (int64_t)index * tile.scale,
-                  tile.items.stride.of[IN], tile.items.size, tile.width);
+        for (int64_t k = 0; k < across->size; k++, line = step_line(line, across->stride))
+            THIS_ISA(move_loops)
+                .copy(line.out, along->stride.of[OUT], line.in + (int64_t)index * tile.scale,
+                      along->stride.of[IN], along->size, tile.width);
         packed[index] = number < INT32_MAX ? (int32_t)number + 1 : 0;
     }
-    return tile.lines.size * tile.items.size;
+    return tile.lines.size;
 }
 
-static __attribute__((noinline)) int64_t gather_repeating(const GatherTile *tile) {
-    return WITH_WORD(tile->items.size * tile->width, gather_few_rows, tile);
+static __attribute__((noinline)) int64_t repeat(const GatherTile *tile, const Axis *parts) {
+    return WITH_WORD(parts->size * tile->items.size * tile->width, gather_few_rows, tile, parts);
 }
 
 static __attribute__((noinline)) int64_t gather_any(const GatherTile *tile, const Hints *hints) {
@@ -394,8 +398,8 @@ static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
         return look_up(tile, tuning && tuning->stream);
 #endif
     if (repeats_rows(&tile->lines, &tile->items, tile->width, tile->last))
-        return gather_repeating(tile);
+        return repeat(tile, ONE_STEP) * tile->items.size;
     return tuning ? gather_tuned(tile, tuning) : gather_with(tile, &NO_HINTS);
 }
 
-const GatherLoops THIS_ISA(gather_loops) = {gather};
+const GatherLoops THIS_ISA(gather_loops) = {gather, repeat};

@@ -45,17 +45,25 @@ INLINE bool picks_fields(const Axis *lines, const Axis *items, int64_t width) {
 
 enum { FEW_ROWS = 16384 };
 
-// Each line is one of a few strided rows, which `last` + 1 counts, and most come several times.
+// Each line is one of a few rows, which `last` + 1 counts, and most come several times.
+INLINE bool repeats_often(const Axis *lines, uint64_t last) {
+    return last < FEW_ROWS && lines->size > 2 * (int64_t)last + 2 && lines->stride.of[IN] == 0;
+}
+
+// And these rows are strided.
 INLINE bool repeats_rows(const Axis *lines, const Axis *items, int64_t width, uint64_t last) {
     const int64_t *stride = items->stride.of;
-    return last < FEW_ROWS && lines->size > 2 * (int64_t)last + 2 && lines->stride.of[IN] == 0 &&
-           stride[AUX] == 0 && stride[OUT] == width && stride[IN] != width && items->size >= 5;
+    return repeats_often(lines, last) && stride[AUX] == 0 && stride[OUT] == width &&
+           stride[IN] != width && items->size >= 5;
 }
 
 typedef struct {
     // Stops at or a little before the first index above `last`, and returns the steps done.
     // `tuning` may be NULL.
     int64_t (*gather)(const GatherTile *tile, const GatherTuning *tuning);
+    // For lines that repeat often, in which each line has the items once for each step of `parts`.
+    // Returns the lines done.
+    int64_t (*repeat)(const GatherTile *tile, const Axis *parts);
 } GatherLoops;
 
 DECLARE_LOOPS(GatherLoops, gather_loops);
@@ -67,4 +75,9 @@ INLINE void gather_offsets(char *out, const char *in, const int64_t *offsets, in
     GatherTile tile = {out,   in, (const char *)offsets, {1},       items,
                        width, 1,  sizeof *offsets,       UINT64_MAX};
     LOOPS(gather_loops)->gather(&tile, &(GatherTuning){.prefetch = prefetch});
+}
+
+// An axis of one element may have any stride, and the loops are quickest for a packed one.
+INLINE int64_t index_scale(int64_t size, int64_t stride, int64_t width) {
+    return size == 1 ? width : stride;
 }

@@ -92,7 +92,15 @@ INLINE bool resize_to(int64_t size, char *out, const char *indices, int64_t inde
 
 static bool resize(char *out, int64_t size, const char *indices, int64_t index_size, int64_t count,
                    uint64_t last) {
-    return WITH_SIZE(size, resize_to, out, indices, index_size, count, last);
+    const int64_t step = count * index_size >= 16 * KIB ? 256 : count;
+    bool within = true;
+    for (int64_t i = 0; i < count; i += step) {
+        if (step < count)
+            prefetch_stream(indices, i * index_size + STREAM_AHEAD, step * index_size);
+        within &= WITH_SIZE(size, resize_to, out + i * size, indices + i * index_size, index_size,
+                            least(step, count - i), last);
+    }
+    return within;
 }
 
 static void series(int64_t *numbers, int64_t count, int64_t first, int64_t step) {
@@ -113,6 +121,11 @@ static void deal(int64_t *numbers, int64_t count, int64_t number, int64_t first,
         int64_t dealt = -(int64_t)(numbers[i] == number);
         numbers[i] ^= dealt & (number ^ (first + (i & (ways - 1))));
     }
+}
+
+static void spread(int64_t *numbers, int64_t count, int64_t step, int64_t ways) {
+    for (int64_t i = 0, term = 0; i < count; i++, term += step)
+        numbers[i] += term & (step * ways - 1);
 }
 
 enum { INDEX_LANES = VECTOR_BYTES / 8 };
@@ -245,5 +258,5 @@ static int64_t tally(uint8_t *hits, const int64_t *positions, int64_t count, int
     return count - missing;
 }
 
-const PositionLoops THIS_ISA(position_loops) = {fetch, within, resize,       resolve,    series,
-                                                scale, deal,   keep_between, take_share, tally};
+const PositionLoops THIS_ISA(position_loops) = {
+    fetch, within, resize, resolve, series, scale, deal, spread, keep_between, take_share, tally};

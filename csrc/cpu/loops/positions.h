@@ -29,6 +29,9 @@ typedef struct {
     // Replaces each `number` by one of the `ways` numbers from `first` on; `ways` is a power of
     // two.
     void (*deal)(int64_t *numbers, int64_t count, int64_t number, int64_t first, int64_t ways);
+    // Adds 0, `step`, ... to the numbers in turn, starting again after `ways`. Both are powers of
+    // two.
+    void (*spread)(int64_t *numbers, int64_t count, int64_t step, int64_t ways);
     // Keeps the positions in [low, high) and their entries of the other lists; `to` may be NULL.
     // Returns how many remain.
     int64_t (*keep_between)(int64_t *positions, int64_t *from, int64_t *to, int64_t count,

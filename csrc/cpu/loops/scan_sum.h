@@ -4,7 +4,7 @@
 #include "core/scan.h"
 #include "cpu/loops/scan.h"
 
-enum { PREFETCH_BYTES = 1024 };
+enum { PREFETCH_BYTES = 4096 };
 
 // Calls function(dtype, writes, tile) with the first two as constants.
 #define WITH_WRITES(function, dtype, tile)                                                         \
