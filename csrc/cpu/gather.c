@@ -276,7 +276,7 @@ static bool looks_sorted(const GatherPlan *plan) {
 static void choose_prefetches(Gather *job) {
     const GatherPlan *plan = job->plan;
     GatherTuning *tuning = &job->tuning;
-    int64_t table = reach_of(&plan->source, IN, plan->rule) + plan->width;
+    int64_t table = reach_of(&plan->source, plan->rule) + plan->width;
     int64_t touched = least(table + loop_span(&plan->loop, IN),
                             plan->loop.count * greatest(plan->width, 4 * (int64_t)CACHE_LINE));
     // The shorter a loop, the more of the last-level cache's delay the core hides by itself.

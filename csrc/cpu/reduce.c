@@ -141,6 +141,8 @@ static void fold_columns(const Reduce *job, Workspace *space, Range tile, Range 
     const Axis *across = innermost(job->kept);
     int64_t offsets[ROWS_AT_ONCE];
     int64_t places[ROWS_AT_ONCE];
+    int64_t columns = least(tile.count, across->size);
+    int64_t reach = job->crosses ? 0 : reach_for(job, 1, columns);
     int64_t at_once = ROWS_AT_ONCE;
     if (job->crosses)
         at_once =
@@ -155,8 +157,8 @@ static void fold_columns(const Reduce *job, Workspace *space, Range tile, Range 
             fold_crossing(job, space, tile, &rows, offsets);
             continue;
         }
-        rows.columns = least(tile.count, across->size);
-        rows.reach = reach_for(job, 1, rows.columns);
+        rows.columns = columns;
+        rows.reach = reach;
         rows.uncached = is_uncached(job);
         for (int64_t done = 0; done < tile.count; done += rows.columns) {
             rows.in = folder->plan->in + locate(job->kept, tile.first + done).of[IN];
@@ -238,12 +240,13 @@ static void cut_entries(Reduce *job, int64_t stretch, int64_t most, int64_t unit
 }
 
 // Exact folds give the same result however they are cut, so theirs need not fit the staging buffer.
-static int64_t piece_bytes(const Folder *folder) {
+static int64_t piece_bytes(const Reduce *job) {
+    const Folder *folder = &job->folder;
     const FoldPlan *plan = folder->plan;
     bool direct = folder->in_fold_dtype && plan->entries.rank == 1 &&
                   plan->entries.axes[0].stride.of[IN] == folder->size;
     static_assert(LINE_PIECE_BYTES / sizeof(float) <= LONGEST_HALF_LINE, "sums stay exact");
-    if (!is_float(plan->via) && exact_lines_for(plan) && plan->entries.rank == 1)
+    if (!is_float(plan->via) && job->exact && plan->entries.rank == 1)
         return least(LONGEST_INTEGER_LINE, STAGE_BYTES / plan->in_format.size) * folder->size;
     return direct && plan->fold.kind < FOLD_SUM ? 8 * LINE_PIECE_BYTES : LINE_PIECE_BYTES;
 }
@@ -251,8 +254,8 @@ static int64_t piece_bytes(const Folder *folder) {
 static void plan_lines(Reduce *job) {
     int64_t size = job->folder.size;
     int64_t line = innermost(job->entries)->size;
-    cut_entries(job, line * size >= 2 * KIB ? line : job->entries->count,
-                piece_bytes(&job->folder) / size, 128);
+    cut_entries(job, line * size >= 2 * KIB ? line : job->entries->count, piece_bytes(job) / size,
+                128);
     job->crosses = true;
     job->tile_span =
         job->kept->count == 1 ? 1 : clamp(LINE_PIECE_BYTES / (job->span * size), 1, 256);
@@ -356,7 +359,15 @@ static bool reads_plainly(const Reduce *job) {
             !(job->copies && job->crosses) && f.kind != FOLD_MOMENTS);
 }
 
-static void fold_short(void *plan, Block block) { short_fold_for(plan)(plan); }
+typedef struct {
+    ShortFold *fold;
+    const FoldPlan *plan;
+} ShortJob;
+
+static void fold_short(void *context, Block block) {
+    const ShortJob *job = context;
+    job->fold(job->plan);
+}
 
 Status cpu_reduce(Call *call, const FoldPlan *plan) {
     Work work =
@@ -364,8 +375,9 @@ Status cpu_reduce(Call *call, const FoldPlan *plan) {
     work.units = 1;
     if (!call->probe && seeks_a_truth(plan) && fold_if_settled_early(plan))
         return OK;
-    if (short_fold_for(plan))
-        return cpu_run(call, work, fold_short, (void *)plan);
+    ShortJob brief = {short_fold_for(plan), plan};
+    if (brief.fold)
+        return cpu_run(call, work, fold_short, &brief);
     Reduce job;
     folder_open(&job.folder, plan);
     job.exact = exact_lines_for(plan);

@@ -197,14 +197,13 @@ static Status on_cpu(Scatter *job) {
         count >= (size > FEW_TARGET_ROWS ? 2 : 8) * size && row_bytes >= KIB &&
         row_bytes * size >= 4 * MIB && has_packed_rows(job))
         return by_grouping(job);
-    if (!rounds(job->op, dtype) || dtype == FLOAT64) {
-        // Exact in place, so bins are only for sharing a few long lines among the cores.
+    if (is_accurate_in_place(job->op, dtype, count)) {
+        // Bins are then only for sharing a few long lines among the cores.
         bool shares = (job->op == OP_SUM || is_extreme(job->op)) && count >= 16 * KIB && dense &&
                       count >= 3 * size && (job->along || has_narrow_rows(job));
         return shares ? through_bins(job) : in_place(job);
     }
-    if (dtype == FLOAT32 && count <= LONGEST_NARROW_RUN)
-        return in_place(job);
+
     bool bins = (job->along || has_narrow_rows(job)) && size <= 4 * count;
     if (bins && (job->along || dtype != FLOAT32 || dense))
         return through_bins(job);

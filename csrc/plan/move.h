@@ -57,13 +57,12 @@ INLINE int64_t reachable(IndexRule rule) {
     return size > 2 ? rule.size : least(rule.size, INT64_C(1) << 8 * size);
 }
 
-// The bytes over which they can spread, when `positions` lays them out in one of its arrays.
-INLINE int64_t reach_of(const Loop *positions, int array, IndexRule rule) {
+// The bytes over which they can spread, when `positions` lays them out in its array IN.
+INLINE int64_t reach_of(const Loop *positions, IndexRule rule) {
     return positions->rank > 1
-               ? loop_span(positions, array)
-               : (reachable(rule) - 1) * magnitude(positions->axes[0].stride.of[array]);
+               ? loop_span(positions, IN)
+               : (reachable(rule) - 1) * magnitude(positions->axes[0].stride.of[IN]);
 }
-
 // The narrowest signed type that holds NOWHERE and every position below `size`.
 DType position_dtype(int64_t size);
 // The shape of x[indices].

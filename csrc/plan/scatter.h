@@ -1,7 +1,7 @@
 // Plans for scattering in place, and for grouping entries by their ids.
 #pragma once
 
-#include "core/operator.h"
+#include "core/fold.h"
 #include "plan/move.h"
 
 // So few rows of a target stay in the cache, a long stretch of each at a time.
@@ -40,6 +40,12 @@ typedef struct OffsetsReport {
     int64_t first, last;
     int64_t fall; // an offset that is less than the one before, or 0
 } OffsetsReport;
+
+// True if combining `entries` values one by one, in the target's dtype, is accurate enough.
+INLINE bool is_accurate_in_place(Operator op, DType dtype, int64_t entries) {
+    return !rounds(op, dtype) || dtype == FLOAT64 ||
+           (dtype == FLOAT32 && entries <= LONGEST_NARROW_RUN);
+}
 
 // `values` has the shape of target[indices].
 void place_scatter(Placement *placement, const View *target, const View *indices,

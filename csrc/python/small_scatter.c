@@ -1,9 +1,8 @@
 #include "python/small.h"
 
-#include "core/fold.h"
-
 #include "cpu/loops/update.h"
 #include "cpu/loops/vector.h"
+#include "plan/scatter.h"
 #include "python/scatter.h"
 
 enum { MOST_UPDATES = 512, MOST_ELEMENTS = 8192 };
@@ -32,13 +31,9 @@ static bool list_updates(Lists *lists, const Loop *loop, const View *indices, ui
     return true;
 }
 
-// True if the general way would also combine the values one by one, in place.
 static bool is_plain_update(Operator op, DType dtype, int64_t entries) {
-    if (op == OP_SET)
-        return true;
-    return is_real(dtype) && !(is_bitwise(op) && is_float(dtype)) &&
-           (!rounds(op, dtype) || dtype == FLOAT64 ||
-            (dtype == FLOAT32 && entries <= LONGEST_NARROW_RUN));
+    bool allowed = op == OP_SET || (is_real(dtype) && !(is_bitwise(op) && is_float(dtype)));
+    return allowed && is_accurate_in_place(op, dtype, entries);
 }
 
 PyObject *small_scatter(const Arguments *arguments, int along) {
