@@ -299,8 +299,9 @@ Status cpu_gather(Call *call, const GatherPlan *plan) {
     work.units = plan->loop.count;
     const Axis *items = innermost(&plan->loop);
     bool packed = source_step(plan) == plan->width && !items->stride.of[IN] && items->size > 8;
-    bool long_rows = !items->stride.of[AUX] && items->stride.of[IN] == plan->width;
-    work.slow_bytes = plan->loop.count * (long_rows                                 ? 0
+    bool in_vectors = (!items->stride.of[AUX] && items->stride.of[IN] == plan->width) ||
+                      (plan->loop.rank > 1 && picks_fields(items - 1, items, plan->width));
+    work.slow_bytes = plan->loop.count * (in_vectors                                ? 3
                                           : packed && is_element_width(plan->width) ? 10
                                                                                     : 20);
     // Each block packs such rows anew.

@@ -210,8 +210,8 @@ static void drop_from_bags(BagLists *lists, int64_t count, int64_t weight_size) 
 static BagPrefetch bag_prefetch(const FoldPlan *plan, int64_t rows) {
     const Axis *across = innermost(&plan->kept);
     int64_t size = plan->in_format.size;
-    if (across->stride.of[IN] == size && across->size * size >= 4 * KIB &&
-        loop_span(&plan->entries, IN) >= 4 * MIB)
+    if (across->stride.of[IN] > 0 && across->stride.of[IN] <= 2 * size &&
+        across->size * size >= 4 * KIB && loop_span(&plan->entries, IN) >= 4 * MIB)
         return rows <= 64 ? PREFETCH_NEXT_STRIP : PREFETCH_LATER_ROWS;
     return wants_prefetch(plan) ? PREFETCH_LATER_ROWS : PREFETCH_NOTHING;
 }

@@ -254,8 +254,7 @@ static int64_t piece_bytes(const Reduce *job) {
 static void plan_lines(Reduce *job) {
     int64_t size = job->folder.size;
     int64_t line = innermost(job->entries)->size;
-    cut_entries(job, line * size >= 2 * KIB ? line : job->entries->count, piece_bytes(job) / size,
-                128);
+    cut_entries(job, line * size >= KIB ? line : job->entries->count, piece_bytes(job) / size, 128);
     job->crosses = true;
     job->tile_span =
         job->kept->count == 1 ? 1 : clamp(LINE_PIECE_BYTES / (job->span * size), 1, 256);
@@ -373,7 +372,8 @@ Status cpu_reduce(Call *call, const FoldPlan *plan) {
     Work work =
         fold_work(plan, entries_are_finest(plan) ? PATTERN_REDUCE_ROWS : PATTERN_REDUCE_COLUMNS);
     work.units = 1;
-    if (!call->probe && seeks_a_truth(plan) && fold_if_settled_early(plan))
+    if (!call->probe && seeks_a_truth(plan) && may_settle_early(plan) &&
+        fold_if_settled_early(plan))
         return OK;
     ShortJob brief = {short_fold_for(plan), plan};
     if (brief.fold)

@@ -81,7 +81,9 @@ static void choose_axes(Scatter *job) {
     }
     int finest = loop_finest(loop, IN);
     bool may_move = !is_entry_axis(&loop->axes[finest]) || entry_axes == 1;
-    job->line_axis = reorders ? NO_AXIS : line;
+    // Prefetches look ahead within a list, so that must be long.
+    bool brief = job->prefetch && job->columns == 1 && loop->axes[line].size < TILE_STEPS;
+    job->line_axis = reorders || brief ? NO_AXIS : line;
     job->value_axis = may_move ? finest : NO_AXIS;
 }
 

@@ -4,7 +4,7 @@
 
 enum {
     FEW_ELEMENTS = 256,
-    MOST_RESULTS = 256,
+
     MOST_ROWS = 256,
     STAGED_BYTES = 16 * 1024,
     DIRECT_BYTES = 64 * 1024,
@@ -100,7 +100,7 @@ static void put(const FoldPlan *plan, char *out, int array, const uint64_t *resu
 
 INLINE void deliver(const FoldPlan *plan, const FoldLoops *loops, Partials all, int64_t first,
                     int64_t count) {
-    uint64_t results[2][MOST_RESULTS];
+    uint64_t results[2][MOST_SHORT_RESULTS];
     loops->finish((char *)results[0], (char *)results[1], all, count, &plan->fold, &plan->finish,
                   (double)plan->entries.count);
     put(plan, plan->out, OUT, results[0], first, count);
@@ -144,7 +144,7 @@ static HOT void fold_one_line(const FoldPlan *plan) {
 
 static void fold_along_lines(const FoldPlan *plan) {
     Buffer buffer;
-    uint64_t fields[FIELD_LIMIT * MOST_RESULTS];
+    uint64_t fields[FIELD_LIMIT * MOST_SHORT_RESULTS];
     Partials all = {(char *)fields, 8 * plan->kept.count, 0};
     const FoldLoops *loops = fold_loops_for(&plan->fold);
     Lines lines = {.count = plan->kept.count, .length = plan->entries.count};
@@ -162,7 +162,7 @@ static void fold_along_lines(const FoldPlan *plan) {
 
 static void fold_down_columns(const FoldPlan *plan) {
     Buffer buffer;
-    alignas(CACHE_LINE) uint64_t fields[FIELD_LIMIT * MOST_RESULTS];
+    alignas(CACHE_LINE) uint64_t fields[FIELD_LIMIT * MOST_SHORT_RESULTS];
     int64_t offsets[MOST_ROWS];
     int64_t places[MOST_ROWS];
     int64_t pitch = 0;
@@ -185,17 +185,19 @@ bool settles_truth(Fold f, Partial p) {
            (f.kind != FOLD_RANGE || element_of_key(f, p.other ^ reversal(f.dtype)) == 0);
 }
 
-bool fold_if_settled_early(const FoldPlan *plan) {
+bool may_settle_early(const FoldPlan *plan) {
     const Axis *line = innermost(&plan->entries);
-    if (line->stride.of[IN] != 1 || !is_direct(plan) || !has_plain_results(plan) ||
-        line->size < KIB || plan->kept.rank > 1)
-        return false;
-    uint64_t fields[FIELD_LIMIT][MOST_RESULTS];
+    return line->stride.of[IN] == 1 && line->size >= KIB && is_direct(plan) &&
+           has_plain_results(plan) && plan->kept.rank == 1;
+}
+
+bool fold_if_settled_early(const FoldPlan *plan) {
+    uint64_t fields[FIELD_LIMIT][MOST_SHORT_RESULTS];
     Partials all = {(char *)fields, sizeof fields[0], 0};
     const FoldLoops *loops = fold_loops_for(&plan->fold);
     int64_t pitch = plan->kept.axes[0].stride.of[IN];
-    for (int64_t first = 0; first < plan->kept.count; first += MOST_RESULTS) {
-        int64_t count = least(MOST_RESULTS, plan->kept.count - first);
+    for (int64_t first = 0; first < plan->kept.count; first += MOST_SHORT_RESULTS) {
+        int64_t count = least(MOST_SHORT_RESULTS, plan->kept.count - first);
         loops->lines(all, &(Lines){plan->in + first * pitch, count, pitch, 128}, plan->fold.flip);
         for (int64_t i = 0; i < count; i++)
             if (!settles_truth(plan->fold, load_partial(plan->fold, all, i)))
@@ -208,7 +210,7 @@ bool fold_if_settled_early(const FoldPlan *plan) {
 HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     int64_t results = plan->kept.count;
     int64_t entries = plan->entries.count;
-    if (results > MOST_RESULTS || entries == 0 || entries > LONGEST_SHORT_FOLD ||
+    if (results > MOST_SHORT_RESULTS || entries == 0 || entries > LONGEST_SHORT_FOLD ||
         plan->kept.rank > 2 || plan->entries.rank > 2 || needs_two_casts(plan) ||
         !has_plain_results(plan))
         return NULL;

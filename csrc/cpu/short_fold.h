@@ -3,7 +3,7 @@
 
 #include "plan/fold.h"
 
-enum { LONGEST_SHORT_FOLD = 64 * 1024 };
+enum { LONGEST_SHORT_FOLD = 64 * 1024, MOST_SHORT_RESULTS = 256 };
 
 typedef void ShortFold(const FoldPlan *plan);
 
@@ -12,5 +12,7 @@ ShortFold *short_fold_for(const FoldPlan *plan);
 
 // For the extremes of bools: true if no later element could change the partial.
 bool settles_truth(Fold f, Partial p);
-// Gives the results of such a plan if the start of each line settles them. Else returns false.
+// True if such a plan has long, plain lines.
+bool may_settle_early(const FoldPlan *plan);
+// Then gives its results if the start of each line settles them. Else returns false.
 bool fold_if_settled_early(const FoldPlan *plan);

@@ -66,8 +66,11 @@ void lay_out_numpy(Operand *result, const View *layout) {
     PyArray_UpdateFlags(array, NPY_ARRAY_C_CONTIGUOUS | NPY_ARRAY_F_CONTIGUOUS);
 }
 
+// Below this, switching allocators takes longer than ours saves.
+enum { OWN_MEMORY_FROM_BYTES = 512 * 1024 };
+
 static Status create_numpy(Operand *result, const ElementType *type, const Shape *shape) {
-    if (shape_product(shape, 0, shape->ndim) * type->format.size < REUSED_FROM_BYTES)
+    if (shape_product(shape, 0, shape->ndim) * type->format.size < OWN_MEMORY_FROM_BYTES)
         return operand_from_numpy(result, new_numpy(type, shape));
     PyObject *previous = PyDataMem_SetHandler(numpy_allocator);
     NEED(previous);

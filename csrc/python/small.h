@@ -14,7 +14,7 @@
 // A shortcut keeps the GIL and runs on one thread, so its result is smaller than SMALL_BYTES. While
 // the workers sleep the general way would run alone too, and the limits are LONE_FACTOR times
 // higher.
-enum { SMALL_NDIM = 6, SMALL_BYTES = 128 * 1024, LONE_FACTOR = 8 };
+enum { SMALL_NDIM = 6, SMALL_BYTES = 192 * 1024, LONE_FACTOR = 6 };
 
 typedef PyObject *Shortcut(const Arguments *arguments, int variant);
 Shortcut small_gather, small_transpose, small_reduce, small_scatter, small_cumsum, small_map;

@@ -57,7 +57,7 @@ INLINE bool gather_nest(GatherTile *tile, const View *out, const View *x, const 
 
 // Beyond a few thousand steps, threads and the order of the axes begin to matter.
 INLINE bool is_small_gather(const View *x, const Shape *shape, int axis, bool along) {
-    enum { MOST_STEPS = 4096 };
+    enum { MOST_STEPS = 6000 };
     int64_t count = small_count(shape, (int64_t)LONE_FACTOR * SMALL_BYTES);
     int64_t width = x->format.size;
     for (int d = shape->ndim - 1; d > axis && !along && x->strides[d] == width; d--)

@@ -69,7 +69,9 @@ HOT PyObject *small_reduce(const Arguments *arguments, int op) {
         return NULL;
     DType given = x.view.format.dtype;
     uint64_t axes = small_axes(arguments->axis, x.view.shape.ndim, op);
-    if (!axes || !is_real(given) || !small_count(&x.view.shape, LONGEST_SHORT_FOLD))
+    // However many bools there are, the first few mostly settle their extremes.
+    bool searches = given == BOOL && (is_extreme(op) || is_position(op));
+    if (!axes || !is_real(given) || !(searches || small_count(&x.view.shape, LONGEST_SHORT_FOLD)))
         return NULL;
 
     Reduction reduction = {op, FINISH_WRITE, given, skipna == Py_True, .weights = OPAQUE};
@@ -81,10 +83,12 @@ HOT PyObject *small_reduce(const Arguments *arguments, int op) {
     arrange_axes(&plan, &x.view, axes, &out.view.shape, op == OP_MINMAX);
     plan_fold_end(&plan, &reduction);
     ShortFold *fold = short_fold_for(&plan);
-    if (!fold || !is_plain_input(&x))
+    searches = searches && plan.kept.count > 0 && may_settle_early(&plan) &&
+               plan.kept.count <= MOST_SHORT_RESULTS;
+    if (!(fold || searches) || !is_plain_input(&x))
         return NULL;
 
-    uint64_t bits[2];
+    uint64_t bits[2] = {0};
     PyObject *first = new_results(&out, &x, dtype, &bits[0], &plan.out);
     PyObject *second = NULL;
     if (first && op == OP_MINMAX &&
@@ -92,10 +96,14 @@ HOT PyObject *small_reduce(const Arguments *arguments, int op) {
         Py_CLEAR(first);
     if (!first)
         return NULL;
-    fold(&plan);
-    bool fails = is_position(op) && plan.fold.skipna && lacks_position(&plan);
+    bool settled = searches && fold_if_settled_early(&plan);
+    if (!settled && fold)
+        fold(&plan);
+    bool fails =
+        !(settled || fold) || (is_position(op) && plan.fold.skipna && lacks_position(&plan));
     first = completed(first, dtype, &bits[0]);
+    first = second ? pair_of(first, completed(second, dtype, &bits[1])) : first;
     if (fails)
         Py_CLEAR(first);
-    return second ? pair_of(first, completed(second, dtype, &bits[1])) : first;
+    return first;
 }

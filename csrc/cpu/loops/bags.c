@@ -38,6 +38,15 @@ INLINE Chunk load_strided(Strip s, const char *row, int64_t stride) {
                        : size == 4 ? _mm512_permutex2var_epi32(low, words, high)
                                    : _mm512_permutex2var_epi64(low, doubles, high));
     }
+#elif defined(__AVX2__)
+    // The second load ends with the last element, and so holds its own in the odd places.
+    if (stride == INT64_C(2) * size && size >= 4 && s.lanes * size == VECTOR_BYTES) {
+        __m256 low = (__m256)load_chunk(size, row, VECTOR_BYTES);
+        __m256 high = (__m256)load_chunk(size, row + VECTOR_BYTES - size, VECTOR_BYTES);
+        __m256 mixed = size == 4 ? _mm256_shuffle_ps(low, high, _MM_SHUFFLE(3, 1, 2, 0))
+                                 : _mm256_shuffle_ps(low, high, _MM_SHUFFLE(3, 2, 1, 0));
+        return (Chunk)_mm256_permute4x64_pd((__m256d)mixed, _MM_SHUFFLE(3, 1, 2, 0));
+    }
 #endif
     Chunk16 halves = {0};
     Chunk32 words = {0};
@@ -68,7 +77,7 @@ INLINE Chunk load_lanes(Strip s, const Bags *b, const char *row, int64_t chunk) 
     const int size = dtype_size(s.source);
 
     Chunk lanes = s.loose && b->stride != size
-                      ? load_strided(s, row, b->stride)
+                      ? load_strided(s, row + first_column(s, chunk) * b->stride, b->stride)
                       : load_chunk(size, row + first_column(s, chunk) * size, s.lanes * size);
     if (s.loose && b->format.swapped)
         lanes = swap_lanes(size, lanes);
@@ -87,7 +96,8 @@ INLINE Chunk add_lanes(Fold f, Chunk total, Chunk terms, Chunk weight) {
 
 INLINE void fold_run(Strip s, const Bags *b, Chunk *totals, int64_t begin, int64_t end) {
     const int size = dtype_size(s.f.dtype);
-    const int64_t bytes = (int64_t)s.chunks * VECTOR_BYTES / size * dtype_size(s.source);
+    const int64_t bytes = (int64_t)s.chunks * VECTOR_BYTES / size * dtype_size(s.source) *
+                          (s.loose && s.chunks > 1 ? 2 : 1);
     const int64_t last_byte = s.columns * (s.loose ? b->stride : dtype_size(s.source)) - 1;
     const int64_t beside = b->prefetch == PREFETCH_NEXT_STRIP ? bytes : 0;
     const int64_t ahead = beside ? 0 : least(SPARE_POSITIONS, 4 * KIB / bytes);
@@ -203,9 +213,14 @@ INLINE void fold_strips(FoldKind kind, bool weighted, DType source, uint64_t fli
     const int64_t out_size =
         kind == FOLD_SUM && !b.finishes ? 8 : dtype_size(b.narrows ? source : f.dtype);
     bool loose = b.format.swapped || b.stride != b.format.size;
+    bool close = b.stride > 0 && b.stride <= 2 * b.format.size;
     for (int64_t left = b.columns; left > 0;) {
-        int64_t columns = least(left, loose ? lanes : MOST_CHUNKS * lanes);
-        if (loose)
+        int64_t columns = least(left, !loose                      ? MOST_CHUNKS * lanes
+                                      : left > 3 * lanes && close ? 4 * lanes
+                                                                  : lanes);
+        if (loose && columns > lanes)
+            fold_strip((Strip){f, source, 4, true, lanes, columns}, b);
+        else if (loose)
             fold_strip((Strip){f, source, 1, true, columns, columns}, b);
         else if (columns < lanes)
             fold_strip((Strip){f, source, 1, false, columns % lanes, columns}, b);

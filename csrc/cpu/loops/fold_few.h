@@ -68,22 +68,36 @@ INLINE void store_finished(Fold f, char *out, DType to, DType from, uint64_t bit
         store_cast(out, to, from, bits);
 }
 
-INLINE void fold_few_from(Fold f, DType source, const FoldPlan *plan, const char *in,
-                          const Axis *const *axes) {
+INLINE void fold_few_nests(Fold f, DType source, const FoldPlan *plan, const char *in,
+                           const Axis *const *axes, Axis lines) {
     const Finish finish = {plan->finish.op, FINISH_WRITE, plan->finish.dtype,
                            .ddof = plan->finish.ddof};
     const DType to = plan->out_format.dtype;
     const double count = (double)plan->entries.count;
-    for (int64_t a = 0; !f.weighted && a < axes[0]->size; a++)
-        for (int64_t b = 0; b < axes[1]->size; b++) {
-            Offsets at = advance(advance((Offsets){{0}}, axes[0]->stride, a), axes[1]->stride, b);
-            Partial p = fold_nest(f, source, in + at.of[IN], *axes[2], *axes[3]);
+    const Axis *inner = axes[1];
+    const Axis items = {axes[3]->size, {{0, axes[3]->stride.of[IN]}}};
+    char *out = plan->out;
+    if (items.size < 1 || lines.size < 1)
+        __builtin_unreachable();
+    for (int64_t a = 0; !f.weighted && a < axes[0]->size; a++) {
+        Offsets at = advance((Offsets){{0}}, axes[0]->stride, a);
+        for (int64_t left = inner->size; left > 0; left--, at = advance(at, inner->stride, 1)) {
+            Partial p = fold_nest(f, source, in + at.of[IN], lines, items);
             p.count = f.counts ? p.count : count;
-            store_finished(f, plan->out + at.of[OUT], to, finish.dtype, result_of(f, finish, p));
+            store_finished(f, out + at.of[OUT], to, finish.dtype, result_of(f, finish, p));
             if (f.kind == FOLD_RANGE)
                 store_finished(f, plan->second + at.of[AUX], to, finish.dtype,
                                element_of_key(f, p.value));
         }
+    }
+}
+
+INLINE void fold_few_from(Fold f, DType source, const FoldPlan *plan, const char *in,
+                          const Axis *const *axes) {
+    if (axes[2]->size == 1)
+        fold_few_nests(f, source, plan, in, axes, *ONE_STEP);
+    else
+        fold_few_nests(f, source, plan, in, axes, *axes[2]);
 }
 
 INLINE void fold_few(Fold f, const FoldPlan *plan, const char *in, DType source,

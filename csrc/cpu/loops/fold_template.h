@@ -68,8 +68,13 @@ INLINE void add_entries(Fold f, Partials all, const Entries *e, int64_t i, int n
 }
 
 INLINE bool share_a_slot(const int64_t *slots, int count) {
-    if (slots[0] != slots[count - 1] || slots[0] != slots[1])
-        return false;
+    // Enough of a sample that even two slots in random order seldom pass.
+    int64_t sample = 0;
+    UNROLLED
+    for (int k = count - 1; k > 0; k -= count > FOLD_STEP ? 3 : 1)
+        sample |= slots[k] ^ slots[0];
+    if (sample || count <= FOLD_STEP)
+        return !sample;
     int64_t differences = 0;
     for (int k = 0; k < count; k++)
         differences |= slots[k] ^ slots[0];
