@@ -111,7 +111,8 @@ static int64_t take_rows(Scatter *job) {
 static int64_t useful_owners(const Scatter *job, int64_t width, int64_t span, int cores) {
     if ((width >= CACHE_LINE / 2 && !job->staged) || span >= 16 * MIB)
         return cores;
-    if (job->loop.rank > 1 || !shares_runs(job, job->loop.axes) || job->format.size < 4)
+    if (job->loop.rank > 1 || !shares_runs(job, job->loop.axes) || job->format.size < 4 ||
+        job->loop.count < 64 * KIB)
         return 1;
     return clamp(span / (job->plan->op == OP_SET ? 3 * MIB / 2 : MIB / 2), 1, cores);
 }
