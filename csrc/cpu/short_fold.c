@@ -216,7 +216,9 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
         return NULL;
     int64_t count = results * entries;
     bool long_lines = lies_packed(plan, &plan->entries) && entries >= SHORTEST_VECTOR_LINE;
-    bool wide_rows = lies_packed(plan, &plan->kept) && results >= (count > 96 ? 8 : 16);
+    bool wide_rows =
+        lies_packed(plan, &plan->kept) &&
+        results >= (count > (few_widens(plan->fold, plan->in_format.dtype) ? 192 : 96) ? 8 : 16);
     if (count <= FEW_ELEMENTS && !long_lines && !wide_rows)
         return is_direct(plan) ||
                        (few_widens(plan->fold, plan->in_format.dtype) && !plan->in_format.swapped)

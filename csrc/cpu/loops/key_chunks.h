@@ -176,12 +176,21 @@ INLINE Extremes lane_extremes(Fold f, const char *line, int64_t bytes) {
     return e[0];
 }
 
+INLINE Chunk greatest_lane(Fold f, bool has_nans, Chunk keys) {
+    UNROLLED
+    for (int half = VECTOR_BYTES / 2; half >= dtype_size(f.dtype); half /= 2)
+        keys = has_nans ? greater_keys(f, keys, lanes_down(keys, half))
+                        : greater_lanes(f.dtype, keys, lanes_down(keys, half));
+    return keys;
+}
+
 // Lanes meet in an order that follows the instruction set, and either zero may win a tie.
 INLINE Partial join_lanes(Fold f, Extremes e) {
     const int size = dtype_size(f.dtype);
-    UNROLLED
-    for (int half = VECTOR_BYTES / 2; half >= size; half /= 2)
-        e = join_extremes(f, e, (Extremes){lanes_down(e.best, half), lanes_down(e.other, half)});
+    if (is_float(f.dtype) && set_bytes(nan_lanes(f.dtype, e.best)))
+        e = (Extremes){greatest_lane(f, true, e.best), greatest_lane(f, true, e.other)};
+    else
+        e = (Extremes){greatest_lane(f, false, e.best), greatest_lane(f, false, e.other)};
     return (Partial){load_bits(size, &e.best, 0), load_bits(size, &e.other, 0)};
 }
 
@@ -212,7 +221,7 @@ INLINE Partial locate_in_line(Fold f, const char *line, int64_t bytes, int64_t p
     int64_t start = 0;
     for (int64_t at = 0; at < bytes && p.value != unbeaten; at += stretch) {
         Extremes e = lane_extremes(f, line + at, least(stretch, bytes - at));
-        if (set_bytes(keys_beat(f, e.best, chunk_of(size, p.value)))) {
+        if (at == 0 || set_bytes(keys_beat(f, e.best, chunk_of(size, p.value)))) {
             p.value = join_lanes(f, e).value;
             start = at;
         }
