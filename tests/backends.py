@@ -17,6 +17,7 @@ STANDARD_TYPES = {np.dtype(code).type for code in "?bBhHiIlLqQefdFD"}
 per_device = pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
 # For tests that are too large for the emulator.
 per_isa = pytest.mark.parametrize("backend", [f"cpu-{isa}" for isa in ISAS], indirect=True)
+each_isa = pytest.mark.usefixtures("_each_isa")
 
 
 class DeviceView:

@@ -225,3 +225,8 @@ def gpu_variables(emulator_path):
         return {}
     folders = [str(emulator_path.parent), os.environ.get("LD_LIBRARY_PATH")]
     return {"LD_LIBRARY_PATH": os.pathsep.join(filter(None, folders))}
+
+
+@pytest.fixture(params=ISAS)
+def _each_isa(request, set_isa):
+    set_isa(request.param)

@@ -8,32 +8,24 @@ import pytest
 
 import simtops
 
-from . import reference
+from . import exact, reference
 from .arrays import (
+    BFLOAT16,
     FLOATS,
     INTEGERS,
     REALS,
-    WRITABLE_LAYOUTS,
     assert_close,
     assert_same,
     assert_same_bits,
     awkward,
-    operands,
     order_sensitive,
     pick,
     random_bits,
     random_indices,
     small_numbers,
+    sprinkle,
 )
-from .backends import ISAS
-
-
-@pytest.fixture(params=ISAS)
-def _each_isa(request, set_isa):
-    set_isa(request.param)
-
-
-each_isa = pytest.mark.usefixtures("_each_isa")
+from .backends import ISAS, each_isa
 
 
 @each_isa
@@ -90,53 +82,14 @@ def test_bags_from_a_table_in_fortran_order(rng):
 
 
 @each_isa
-def test_slices_that_are_hit_many_times(cases):
-    for rng in cases:
-        shape = [pick(rng, [1, 2, 5, 19]), pick(rng, [1, 3, 8, 45, 300])]
-        axis, size, count = int(rng.integers(3)), int(rng.integers(1, 12)), pick(rng, [6, 40, 150])
-        dtype, op = pick(rng, REALS), pick(rng, ["set", "set", "sum", "min", "max"])
-        target = operands(rng, np.insert(shape, axis, size), dtype, op)
-        values = awkward(rng, operands(rng, np.insert(shape, axis, count), dtype, op))
-        mode = pick(rng, ["raise", "wrap", "drop"])
-        idx = random_indices(rng, count, size, mode)
-        expected = reference.scatter(target, idx, values, axis, op=op, mode=mode)
-        target = awkward(rng, target, WRITABLE_LAYOUTS)
-        simtops.scatter(target, idx, values, axis, op=op, mode=mode)
-        assert_same(target.astype(dtype), expected)
-
-
-@pytest.mark.parametrize("op", ["sum", "min"])
-@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
-def test_wide_rows_of_a_large_target(rng, op, dtype):
-    target, values = (small_numbers(rng, (rows, 8203), dtype) for rows in (260, 520))
-    idx, expected = rng.integers(260, size=520), target.astype("f8")
-    for position, row in zip(idx, values, strict=True):
-        reference.UFUNCS[op](expected[position], row, out=expected[position])
-    assert_same(simtops.scatter(target, idx, values, op=op), expected.astype(dtype))
-
-
-@each_isa
-@pytest.mark.parametrize(("op", "name"), [("min", "minimum"), ("max", "maximum")])
-@pytest.mark.parametrize("dtype", FLOATS, ids=str)
-@pytest.mark.parametrize("repeats", [1, 70])
-def test_scattered_extremes_of_special_numbers(op, name, dtype, repeats):
-    special = [0.0, -0.0, 1, -1, 2, -2, 2.0**-24, -(2.0**-24), np.inf, -np.inf, np.nan, -np.nan]
-    old, new = (side.ravel().astype(dtype) for side in np.meshgrid(special, special))
-    idx, values = np.tile(np.arange(len(old)), repeats), np.tile(new, repeats)
-    assert_same_bits(
-        simtops.scatter(old.copy(), idx, values, op=op), getattr(simtops, name)(old, new)
-    )
-
-
-@each_isa
 @pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2"])
 def test_variances_of_small_integers(rng, dtype):
     low, high = (0, 1) if dtype == "?" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
     lines = np.full((4, 70_001), [[low], [high], [high], [low]], dtype)
     lines[2, 0] = low
     lines[3] = random_bits(rng, 70_001, dtype)
-    exact = np.array([float(statistics.pvariance(line.astype(int).tolist())) for line in lines])
-    np.testing.assert_allclose(simtops.var(lines, 1), exact, rtol=2.0**-49)
+    answers = np.array([float(statistics.pvariance(line.astype(int).tolist())) for line in lines])
+    np.testing.assert_allclose(simtops.var(lines, 1), answers, rtol=2.0**-49)
 
 
 @each_isa
@@ -147,7 +100,8 @@ def test_bools_whose_answer_comes_early_or_late(cases, op):
         x[np.arange(len(x)), rng.integers(pick(rng, [5, 130, 1500]), size=len(x))] ^= True
         x = awkward(rng, x)
         for axis in (None, 1):
-            assert_same(getattr(simtops, op)(x, axis, device="cpu"), getattr(np, op)(x, axis))
+            for keywords in ({}, {"device": "cpu"}):
+                assert_same(getattr(simtops, op)(x, axis, **keywords), getattr(np, op)(x, axis))
 
 
 @pytest.mark.parametrize("count", [40_000, 200_003, 600_007])
@@ -172,8 +126,8 @@ def test_means_of_wide_integers(rng, dtype, length):
     lines = random_bits(rng, (4, length), dtype).copy()
     lines[0], lines[1] = np.iinfo(dtype).min, np.iinfo(dtype).max
     lines[2] = small_numbers(rng, length, dtype)
-    exact = [sum(line.tolist()) / length for line in lines]
-    np.testing.assert_allclose(simtops.mean(lines, 1), exact, rtol=2.0**-51)
+    answers = [sum(line.tolist()) / length for line in lines]
+    np.testing.assert_allclose(simtops.mean(lines, 1), answers, rtol=2.0**-51)
 
 
 @pytest.mark.parametrize("op", ["sum", "mean"])
@@ -183,16 +137,91 @@ def test_sums_of_halves_on_every_instruction_set(cases, set_isa, op):
         x = (rng.standard_normal(shape) * 2.0 ** rng.integers(-24, 14, shape)).astype("f2")
         skipna, axis = rng.random() < 0.3, pick(rng, [None, 0, 1])
         x[1:, 1:][rng.random(shape - 1) < 0.1 * skipna] = np.nan
-        exact = getattr(np, f"nan{op}")(x.astype("g"), axis).astype("f8")
+        answers = getattr(np, f"nan{op}")(x.astype("g"), axis).astype("f8")
         found = []
         for isa in ISAS:
             set_isa(isa)
-            found.append(getattr(simtops, op)(x, axis, skipna=skipna, out=np.empty(exact.shape)))
+            found.append(getattr(simtops, op)(x, axis, skipna=skipna, out=np.empty(answers.shape)))
             assert_same_bits(found[-1], found[0])
-        assert_close(found[0], exact)
+        assert_close(found[0], answers)
 
 
 @pytest.mark.parametrize("shape", [(11, 800_003), (2999, 3001), (560_001, 16)])
 def test_column_sums_of_more_than_the_cache_holds(rng, shape):
     x = rng.integers(-9, 10, shape, "i1").astype("f4")
     assert_same(simtops.sum(x, 0), x.sum(0))
+
+
+@each_isa
+def test_few_slices_read_many_times(cases):
+    for rng in cases:
+        shape = (
+            int(rng.integers(1, 20)),
+            *rng.permutation([pick(rng, [2, 5]), pick(rng, [3, 70])]),
+        )
+        x, mode = (
+            awkward(rng, random_bits(rng, shape, pick(rng, REALS))),
+            pick(rng, ["raise", "fill"]),
+        )
+        idx = random_indices(rng, 150, len(x), mode)
+        found = simtops.gather(x, idx, mode=mode, launch=simtops.Launch(pick(rng, [1, 3])))
+        assert_same_bits(found, reference.gather(x, idx, mode=mode))
+
+
+@each_isa
+@pytest.mark.parametrize("length", [2, 7, 8, 19, 33, 128, 131, 256, 1024, 1025])
+def test_variances_of_short_lines(rng, length):
+    lines = np.stack([1e9 + rng.random(length), np.resize([0.1, -0.1], length), rng.random(length)])
+    lines[2, 0] = 1e7
+    for line in (*lines, (lines[0] * 1e3).astype("i8"), lines[0].astype("i4")):
+        answer = exact.variance(line.astype("f8"))
+        for view in (line, np.repeat(line, 2)[::2]):
+            assert exact.error(simtops.var(view), answer) <= 16 * 2.0**-52 * answer
+    assert simtops.var(np.r_[0, np.full(length - 1, 1e307)]) == np.inf
+
+
+@each_isa
+@pytest.mark.parametrize("dtype", [np.dtype("f2"), *BFLOAT16], ids=str)
+def test_extremes_of_halves(cases, dtype):
+    for rng in cases:
+        x = rng.random((5, pick(rng, [40, 333, 9000]))) + pick(rng, [0, -1, -0.5])
+        x = sprinkle(rng, x, [np.nan, -np.nan, np.inf, -np.inf, 0.0, -0.0], 1 / x.shape[1])
+        x, axis = awkward(rng, x.astype(dtype)), pick(rng, [None, 1])
+        low, high = simtops.minmax(x, axis)
+        for op, found in (("min", low), ("max", high)):
+            assert_same(found, reference.reduce(op, x, axis))
+            assert_same(getattr(simtops, op)(x, axis), found)
+
+
+@each_isa
+def test_bags_of_wide_rows(cases):
+    for rng in cases:
+        x = small_numbers(rng, (pick(rng, [9, 700]), pick(rng, [29, 61, 200])), pick(rng, FLOATS))
+        x, op = awkward(rng, x), pick(rng, ["sum", "max"])
+        idx, ids = random_indices(rng, 400, len(x)), np.sort(rng.integers(9, size=400))
+        bags = simtops.Segments(offsets=np.searchsorted(ids, np.arange(10)))
+        found = simtops.gather_reduce(x, idx, bags, op)
+        assert_same(found, reference.segment_reduce(x[idx], ids, 9, op))
+
+
+@each_isa
+@pytest.mark.parametrize("op", ["sum", "mean", "min", "argmax", "var", "count"])
+@pytest.mark.parametrize("size", [2, 6, 7])
+def test_long_lines_in_a_few_segments(rng, op, size):
+    x, ids = small_numbers(rng, (9001, 2), "f4"), rng.integers(-1, size + 1, 9001)
+    found = simtops.segment_reduce(x, simtops.Segments(ids=ids, size=size, mode="drop"), op)
+    compare = assert_close if op in ("mean", "var") else assert_same
+    compare(found, reference.segment_reduce(x, ids, size, op))
+
+
+def test_a_pause_lengthens_the_shortcuts_and_changes_nothing(rng):
+    x, idx = random_bits(rng, (300, 170), "i4"), rng.integers(170, size=100)
+    for call in (
+        lambda **keywords: simtops.gather(x, idx, 1, **keywords),
+        lambda **keywords: simtops.gather(x, np.tile(idx, 9), **keywords),
+        lambda **keywords: simtops.add(x.T, x.T[:1], **keywords),
+    ):
+        time.sleep(0.002)
+        found, general = call(), call(device="cpu")
+        assert_same_bits(found, general)
+        assert found.strides == general.strides

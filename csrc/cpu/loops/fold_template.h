@@ -247,7 +247,7 @@ INLINE Partial fold_line(Fold f, const char *line, int64_t length, int64_t place
     if (f.kind == FOLD_INTEGER_SUM && dtype_size(f.dtype) == 1)
         return sum_bytes(f, line, length);
 #endif
-    if (takes_two_passes(f) && length >= MOMENT_LANES && length <= 1024)
+    if (takes_two_passes(f) && length >= MOMENT_LANES && length <= LONGEST_TWO_PASS_LINE)
         return moments_of_line(line, length);
     int64_t i = 0;
     Partial p = length < SHORTEST_VECTOR_LINE ? fold_start(f) : fold_long_line(f, line, length, &i);

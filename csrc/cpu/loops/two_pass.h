@@ -9,6 +9,10 @@
 // compensated.
 enum { MOMENT_LANES = 8, MOMENT_CHUNKS = 8 * MOMENT_LANES / VECTOR_BYTES, MOMENT_BLOCK = 128 };
 
+enum { LONGEST_TWO_PASS_LINE = 1024 };
+// Keeps the sum of that many distances from overflowing.
+static const double SHRINK = 1.0 / LONGEST_TWO_PASS_LINE;
+
 INLINE bool takes_two_passes(Fold f) {
     return f.kind == FOLD_MOMENTS && f.dtype == FLOAT64 && !f.skipna && !f.weighted;
 }
@@ -28,8 +32,10 @@ INLINE double sum_of_lanes(DoubleChunk *lanes) {
     return lanes[0][0];
 }
 
-// Of elements [first, end). The last step may reach back before them, and leaves those out.
-INLINE Distances distances_along(const char *line, int64_t first, int64_t end, double centre) {
+// Of elements [first, end), with the drift times `scale`. The last step may reach back before them,
+// and leaves those out.
+INLINE Distances distances_along(const char *line, int64_t first, int64_t end, double centre,
+                                 double scale) {
     DoubleChunk drifts[MOMENT_CHUNKS] = {0};
     DoubleChunk squares[MOMENT_CHUNKS] = {0};
     for (; first + MOMENT_LANES <= end; first += MOMENT_LANES) {
@@ -38,7 +44,7 @@ INLINE Distances distances_along(const char *line, int64_t first, int64_t end, d
             DoubleChunk distance =
                 (DoubleChunk)load_chunk(8, line + 8 * first + k * VECTOR_BYTES, VECTOR_BYTES) -
                 centre;
-            drifts[k] += distance;
+            drifts[k] += distance * scale;
             squares[k] += distance * distance;
         }
     }
@@ -47,7 +53,7 @@ INLINE Distances distances_along(const char *line, int64_t first, int64_t end, d
         int64_t at = 8 * (end - MOMENT_LANES) + k * VECTOR_BYTES;
         DoubleChunk all = (DoubleChunk)load_chunk(8, line + at, VECTOR_BYTES) - centre;
         DoubleChunk distance = (DoubleChunk)((Chunk)all & ~leading_bytes(8 * first - at));
-        drifts[k] += distance;
+        drifts[k] += distance * scale;
         squares[k] += distance * distance;
     }
     return (Distances){sum_of_lanes(drifts), sum_of_lanes(squares)};
@@ -56,10 +62,10 @@ INLINE Distances distances_along(const char *line, int64_t first, int64_t end, d
 // For a contiguous line of at least MOMENT_LANES elements.
 INLINE Partial moments_of_line(const char *line, int64_t length) {
     Partial p = {.weight = (double)length, .centre = as_double(load_bits(8, line, 0))};
-    p.centre += distances_along(line, 0, length, p.centre).drift * (1 / p.weight);
+    p.centre += distances_along(line, 0, length, p.centre, SHRINK).drift * (1 / SHRINK / p.weight);
     for (int64_t first = 0; first < length; first += MOMENT_BLOCK) {
         Distances block =
-            distances_along(line, first, least(first + MOMENT_BLOCK, length), p.centre);
+            distances_along(line, first, least(first + MOMENT_BLOCK, length), p.centre, 1);
         p.drift += block.drift;
         p = add_compensated(p, block.squares);
     }
@@ -76,9 +82,9 @@ INLINE Partial moments_of_nest(DType source, const char *in, Axis lines, Axis it
         for (int64_t i = 0; i < items.size; i++) {
             STAY_SCALAR;
             const char *at = in + line * lines.stride.of[IN] + i * items.stride.of[IN];
-            drift += to_double(source, load_bits(size, at, 0)) - p.centre;
+            drift += (to_double(source, load_bits(size, at, 0)) - p.centre) * SHRINK;
         }
-    p.centre += drift * (1 / p.weight);
+    p.centre += drift * (1 / SHRINK / p.weight);
     double squares = 0;
     uint64_t gathered = 0;
     for (int64_t line = 0; line < lines.size; line++)

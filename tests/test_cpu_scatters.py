@@ -1,0 +1,144 @@
+"""The CPU's ways to scatter, which only certain shapes reach."""
+
+import numpy as np
+import pytest
+
+import simtops
+
+from . import reference
+from .arrays import (
+    FLOATS,
+    REALS,
+    WRITABLE_LAYOUTS,
+    assert_same,
+    assert_same_bits,
+    awkward,
+    operands,
+    pick,
+    random_indices,
+    small_numbers,
+)
+from .backends import each_isa
+
+OPS = ["set", "set", "sum", "sum", "min", "max"]
+
+
+def check(rng, name, shape, idx, axis, *, op, dtype, mode="raise", **keywords):
+    moved = idx.shape if idx.ndim > 1 else (*shape[:axis], len(idx), *shape[axis + 1 :])
+    target, values = operands(rng, shape, dtype, op), awkward(rng, operands(rng, moved, dtype, op))
+    expected = getattr(reference, name)(target, idx, values, axis, op=op, mode=mode)
+    target = awkward(rng, target, WRITABLE_LAYOUTS)
+    getattr(simtops, name)(target, idx, values, axis, op=op, mode=mode, **keywords)
+    assert_same(target.astype(dtype), expected)
+
+
+@each_isa
+def test_slices_that_are_hit_many_times(cases):
+    for rng in cases:
+        shape = [pick(rng, [1, 2, 5, 19]), pick(rng, [1, 3, 8, 45, 300])]
+        axis, size, count = int(rng.integers(3)), int(rng.integers(1, 12)), pick(rng, [6, 40, 150])
+        dtype, op = pick(rng, REALS), pick(rng, OPS)
+        mode = pick(rng, ["raise", "wrap", "drop"])
+        idx = random_indices(rng, count, size, mode)
+        check(
+            rng, "scatter", np.insert(shape, axis, size), idx, axis, op=op, dtype=dtype, mode=mode
+        )
+
+
+@pytest.mark.parametrize("op", ["sum", "min"])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_wide_rows_of_a_large_target(rng, op, dtype):
+    target, values = (small_numbers(rng, (rows, 8203), dtype) for rows in (260, 520))
+    idx, expected = rng.integers(260, size=520), target.astype("f8")
+    for position, row in zip(idx, values, strict=True):
+        reference.UFUNCS[op](expected[position], row, out=expected[position])
+    assert_same(simtops.scatter(target, idx, values, op=op), expected.astype(dtype))
+
+
+@each_isa
+@pytest.mark.parametrize(("op", "name"), [("min", "minimum"), ("max", "maximum")])
+@pytest.mark.parametrize("dtype", FLOATS, ids=str)
+@pytest.mark.parametrize("repeats", [1, 70])
+def test_scattered_extremes_of_special_numbers(op, name, dtype, repeats):
+    special = [0.0, -0.0, 1, -1, 2, -2, 2.0**-24, -(2.0**-24), np.inf, -np.inf, np.nan, -np.nan]
+    old, new = (side.ravel().astype(dtype) for side in np.meshgrid(special, special))
+    idx, values = np.tile(np.arange(len(old)), repeats), np.tile(new, repeats)
+    assert_same_bits(
+        simtops.scatter(old.copy(), idx, values, op=op), getattr(simtops, name)(old, new)
+    )
+
+
+@each_isa
+def test_short_lines_with_indices_of_their_own(cases):
+    for rng in cases:
+        outer, count, inner = pick(
+            rng, [(300, 7, 1), (90, 5, 6), (3, 4, 300), (1, 3000, 11), (40, 100, 2)]
+        )
+        size, mode = pick(rng, [1, 6, 40]), pick(rng, ["raise", "drop"])
+        idx = awkward(rng, random_indices(rng, (outer, count, inner), size, mode))
+        dtype = pick(rng, FLOATS)
+        check(
+            rng,
+            "scatter_along_axis",
+            (outer, size, inner),
+            idx,
+            1,
+            op="sum",
+            dtype=dtype,
+            mode=mode,
+        )
+
+
+@each_isa
+@pytest.mark.parametrize(("op", "dtype"), [("min", "f4"), ("sum", "i8"), ("sum", "f4")])
+@pytest.mark.parametrize(("size", "columns"), [(50, 3), (2500, 11)])
+def test_long_narrow_lines_with_indices_of_their_own(rng, op, dtype, size, columns):
+    idx = random_indices(rng, (17_001, columns), size)
+    check(rng, "scatter_along_axis", (size, columns), idx, 0, op=op, dtype=dtype)
+
+
+@each_isa
+def test_lines_that_share_their_indices(cases):
+    for rng in cases:
+        lines, count, size = pick(rng, [(301, 2, 5), (1001, 7, 3), (21, 40, 60), (9, 1100, 900)])
+        idx = np.sort(np.repeat(random_indices(rng, count, size), 3)[:count])
+        check(
+            rng,
+            "scatter",
+            (2, lines, size),
+            idx,
+            2,
+            op=pick(rng, OPS),
+            dtype=pick(rng, REALS),
+            device="cpu",
+        )
+
+
+@each_isa
+@pytest.mark.parametrize(
+    ("op", "dtype"), [("set", "i8"), ("sum", "f4"), ("sum", "f8"), ("max", "i4")]
+)
+@pytest.mark.parametrize("mode", ["raise", "drop"])
+def test_blocks_that_share_out_one_line(rng, op, dtype, mode):
+    simtops.set_num_threads(3)
+    idx = rng.integers(600_000, size=70_001).astype(pick(rng, ["i4", "i8"]))
+    idx[rng.integers(len(idx), size=3)] = [0, 599_999, -1]
+    check(rng, "scatter", (600_000,), idx, 0, op=op, dtype=dtype, mode=mode)
+
+
+@each_isa
+@pytest.mark.parametrize("op", ["set", "sum", "max"])
+def test_a_few_long_rows(rng, op):
+    check(rng, "scatter", (5, 70_003), np.array([4, 0, 4, -1, 2, 0]), 0, op=op, dtype="f4")
+
+
+@each_isa
+@pytest.mark.parametrize("hits", [65, 256, 300])
+@pytest.mark.parametrize("count", [1000, 40_000, 140_000])
+def test_one_crowded_element_among_many_is_summed_in_float64(rng, hits, count):
+    idx = rng.permutation(np.r_[np.zeros(hits, int), 1 + np.arange(count)])
+    target = np.zeros(5 * count, "f4")
+    target[0] = 2**24
+    simtops.scatter(target, idx, np.ones(len(idx), "f4"), op="sum")
+    assert target[0] == np.float32(2**24 + hits)
+    assert_same(target[1:], (np.arange(len(target) - 1) < count).astype("f4"))
