@@ -40,6 +40,11 @@ INLINE Chunk load_strided(Strip s, const char *row, int64_t stride) {
     }
 #elif defined(__AVX2__)
     // The second load ends with the last element, and so holds its own in the odd places.
+    if (stride == 4 && size == 2 && s.lanes == FLOAT_LANES) {
+        __m128i low = _mm_loadu_si128((const __m128i *)row) & _mm_set1_epi32(0xffff);
+        __m128i high = _mm_srli_epi32(_mm_loadu_si128((const __m128i *)(row + 14)), 16);
+        return (Chunk)_mm256_castsi128_si256(_mm_packus_epi32(low, high));
+    }
     if (stride == INT64_C(2) * size && size >= 4 && s.lanes * size == VECTOR_BYTES) {
         __m256 low = (__m256)load_chunk(size, row, VECTOR_BYTES);
         __m256 high = (__m256)load_chunk(size, row + VECTOR_BYTES - size, VECTOR_BYTES);

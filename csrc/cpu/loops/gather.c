@@ -393,7 +393,7 @@ static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
 
     if (picks_fields(&tile->lines, &tile->items, tile->width))
         return gather_fields(tile);
-#ifdef __AVX512F__
+#ifdef __AVX2__
     if (suits_lookup(tile))
         return look_up(tile, tuning && tuning->stream);
 #endif
