@@ -88,11 +88,12 @@ static void fold_own_ids(Bins *job, Partials all, Offsets at, int64_t lines, int
     int64_t at_once = least(STAGE / unit * unit, steps);
     int64_t slots[STAGE];
     int64_t columns[STAGE];
-    for (int64_t i = 0, c = 0; i < least(at_once, group_steps);
-         i++, c = c + 1 < abreast ? c + 1 : 0)
-        columns[i] = c;
-    for (int64_t i = group_steps; i < at_once; i++)
-        columns[i] = columns[i - group_steps] + abreast;
+    for (int64_t i = 0, within = 0, c = 0, first = 0; i < at_once; i++) {
+        columns[i] = first + c;
+        c = c + 1 < abreast ? c + 1 : 0;
+        within = within + 1 < group_steps ? within + 1 : 0;
+        first += within ? 0 : abreast;
+    }
     for (int64_t done = 0; done < steps; done += at_once) {
         int64_t first = begin * abreast + done;
         int64_t count = least(at_once, steps - done);
@@ -271,9 +272,7 @@ static void band_own_ids(Bins *job) {
         job->band = least(groups * abreast, job->stretch);
         job->abreast = abreast;
     } else if (!along) {
-        int64_t widest = job->size * BAND > BAND_PARTIALS
-                             ? BAND / 4
-                             : clamp(2 * SLOTS / job->size, BAND, SHORT_LINES_BAND);
+        int64_t widest = clamp(BAND_PARTIALS / job->size, BAND / 2, SHORT_LINES_BAND);
         job->abreast = job->band = ceil_div(abreast, ceil_div(abreast, widest));
     }
 }
@@ -286,7 +285,9 @@ static void choose_bands(Bins *job) {
     job->stretch = across->size;
     if (plan->entries.rank > 1)
         return;
-    if (across->stride.of[AUX])
+    bool brief = plan->finish.mode == FINISH_UPDATE && plan->entries.count <= 8 &&
+                 across->size >= BAND && entries_are_finest(plan);
+    if (across->stride.of[AUX] || brief)
         band_own_ids(job);
     else if (across->size >= BAND / 4 && job->size * BAND <= BAND_PARTIALS)
         job->band = BAND;

@@ -1,5 +1,6 @@
 // The end of a fold: from complete partials to the output.
 #include "cpu/folder.h"
+#include "cpu/loops/gather.h"
 #include "cpu/loops/update.h"
 #include "cpu/loops/vector.h"
 
@@ -65,25 +66,41 @@ bool results_as_sheet(const FoldPlan *plan, Results r, Sheet *sheet) {
     return row.count == r.columns;
 }
 
-static void update_element(const FoldPlan *plan, char *out, Run from) {
-    Format format = plan->out_format;
-    store_bits(format.size, out, 0,
-               updated(plan->finish.op, format.dtype, load_bits(format.size, out, 0),
-                       from.format.dtype, load_bits(from.format.size, from.data, 0)));
+// The label of an empty segment need not name a row.
+static bool is_present(const Grouping *g, int64_t s) {
+    return !g->labels || g->offsets[s] < g->offsets[s + 1];
+}
+
+// Single elements of a scatter's target, wherever they lie, are brought together to be merged.
+static void update_elements(const FoldPlan *plan, Results r, Run from) {
+
+    const int64_t size = plan->out_format.size;
+    for (int64_t s = r.segment, end = s + r.segments; s < end;) {
+        int64_t places[STAGE];
+        uint64_t results[STAGE];
+        uint64_t elements[STAGE];
+        int64_t count = 0;
+        for (; s < end && count < STAGE; s++) {
+            places[count] = plan->grouping.labels ? plan->grouping.labels[s] : s;
+            store_bits(from.stride, results, count,
+                       load_bits(from.stride, from.data, s - r.segment));
+            count += is_present(&plan->grouping, s);
+        }
+        locate_all(places, count, &plan->rows);
+        gather_offsets((char *)elements, plan->out, places, count, size, false);
+        merge_line(plan, (char *)elements, packed_run(results, from.format.dtype), 0, count);
+        for (int64_t i = 0; i < count; i++)
+            store_bits(size, plan->out + places[i], 0, load_bits(size, elements, i));
+    }
 }
 
 static void put_rows(const FoldPlan *plan, Results r, Run from) {
     enum { ROWS_AHEAD = 8 };
-    const int64_t *offsets = plan->grouping.offsets;
+
     for (int64_t s = r.segment, end = s + r.segments; s < end; s++) {
         if (plan->grouping.labels && s + ROWS_AHEAD < end)
             prefetch(plan->out, row_offset(plan, s + ROWS_AHEAD));
-        // The label of an empty segment need not name a row.
-        bool present = !plan->grouping.labels || offsets[s] < offsets[s + 1];
-        if (present && plan->kept.count == 1 && plan->finish.mode == FINISH_UPDATE &&
-            !plan->out_format.swapped)
-            update_element(plan, plan->out + row_offset(plan, s), from);
-        else if (present)
+        if (is_present(&plan->grouping, s))
             put_flat(plan,
                      flat_of(&plan->kept, OUT, plan->out + row_offset(plan, s), plan->out_format),
                      r, from);
@@ -94,7 +111,9 @@ static void put_rows(const FoldPlan *plan, Results r, Run from) {
 void put_results(const FoldPlan *plan, Results r, const char *results, DType dtype) {
     Sheet sheet;
     if (!results_as_sheet(plan, r, &sheet)) {
-        put_rows(plan, r, packed_run(results, dtype));
+        bool single = plan->kept.count == 1 && plan->finish.mode == FINISH_UPDATE &&
+                      !plan->out_format.swapped;
+        (single ? update_elements : put_rows)(plan, r, packed_run(results, dtype));
         return;
     }
     if (r.columns == 1)

@@ -48,7 +48,9 @@ static bool reads_in_order(const FoldPlan *plan) {
 }
 
 static bool wants_prefetch(const FoldPlan *plan) {
-    return !reads_in_order(plan) && loop_span(&plan->entries, IN) >= 768 * KIB;
+    int64_t reach =
+        plan->indices.data ? reach_of(&plan->entries, plan->rule) : loop_span(&plan->entries, IN);
+    return !reads_in_order(plan) && reach >= 768 * KIB;
 }
 
 typedef struct {

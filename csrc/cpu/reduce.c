@@ -197,6 +197,26 @@ static void fold_narrow_columns(const Reduce *job, Workspace *space, Range tile,
     folder_join_copies(folder, all, job->copies, tile.count);
 }
 
+// One result whose pieces are plain lines: as many as lie evenly are folded in one call.
+static void fold_pieces(void *context, Block block) {
+    const Reduce *job = context;
+    const FoldPlan *plan = job->folder.plan;
+    Flat all = flat_of(job->entries, IN, plan->in, plan->in_format);
+    for (int64_t piece = block.begin; piece < block.end;) {
+        Sheet sheet = flat_sheet(all, piece * job->stretch, (block.end - piece) * job->stretch);
+        folder_lines(&job->folder, partials_from(job->stored, piece),
+                     &(Lines){sheet.run.data, sheet.lines, sheet.pitch, sheet.count});
+        piece += sheet.lines;
+    }
+}
+
+static bool has_lines_for_pieces(const Reduce *job) {
+    const Axis *line = innermost(job->entries);
+    return job->kept->count == 1 && job->stretch == line->size && job->span >= line->size &&
+           job->folder.in_fold_dtype && line->stride.of[IN] == job->folder.size &&
+           job->folder.plan->fold.kind != FOLD_POSITION;
+}
+
 // Neighbouring units share a piece, and so the cache lines of interleaved tiles.
 static void reduce_block(void *context, Block block) {
     const Reduce *job = context;
@@ -273,6 +293,13 @@ static void cut_columns(Reduce *job, int64_t stretch, int64_t tile_span) {
     cut_entries(job, stretch, most, FOLD_STEP * job->copies);
 }
 
+// Narrow keys take up less of the workspace.
+static int64_t most_columns(const Reduce *job) {
+    const FoldPlan *plan = job->folder.plan;
+    bool keys_alone = is_extreme(plan->finish.op) && plan->finish.mode == FINISH_WRITE;
+    return keys_alone && job->folder.size < 4 ? SLOTS * 4 / job->folder.size : SLOTS;
+}
+
 static void plan_columns(Reduce *job, int cores) {
     int64_t line = innermost(job->kept)->size;
     int64_t count = job->entries->count;
@@ -281,7 +308,7 @@ static void plan_columns(Reduce *job, int cores) {
         line < NARROWEST_ROW || line * count < 128 || entries_are_finest(job->folder.plan);
     int64_t widest =
         job->crosses ? clamp(16 * KIB / job->folder.size / greatest(count, 1) / 32 * 32, 64, SLOTS)
-                     : SLOTS;
+                     : most_columns(job);
     cut_columns(job, count, least(job->kept->count, widest));
     // How the kept steps are tiled changes no bit, so it may follow the cores.
     int64_t wanted = ceil_div(INT64_C(2) * cores, job->pieces);
@@ -397,8 +424,9 @@ Status cpu_reduce(Call *call, const FoldPlan *plan) {
     if (job.pieces == 1)
         return cpu_run(call, work, reduce_block, &job);
     TRY(folder_allocate(call, &job.folder, job.pieces * plan->kept.count, &job.stored));
-    TRY(seeks_a_truth(plan) && plan->kept.count == 1 ? search(call, &job, work)
-                                                     : cpu_run(call, work, reduce_block, &job));
+    TRY(seeks_a_truth(plan) && plan->kept.count == 1
+            ? search(call, &job, work)
+            : cpu_run(call, work, has_lines_for_pieces(&job) ? fold_pieces : reduce_block, &job));
     cpu_run_blocks(call, (Work){.units = 1}, 1, join_pieces, &job);
     return OK;
 }

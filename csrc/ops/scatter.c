@@ -194,7 +194,7 @@ static Status on_cpu(Scatter *job) {
     // Grouped, each row of a large target is read and written once.
     int64_t row_bytes = view_bytes(job->target) / size;
     if ((job->op == OP_SUM || is_extreme(job->op)) && is_float(dtype) && !job->along &&
-        count >= (size > FEW_TARGET_ROWS ? 2 : 8) * size && row_bytes >= KIB &&
+        count >= (size > FEW_TARGET_ROWS && job->op == OP_SUM ? 2 : 8) * size && row_bytes >= KIB &&
         row_bytes * size >= 4 * MIB && has_packed_rows(job))
         return by_grouping(job);
     if (is_accurate_in_place(job->op, dtype, count)) {

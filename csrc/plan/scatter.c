@@ -74,7 +74,10 @@ bool is_overwritten(const ScatterPlan *plan) {
     }
     bool narrow = plan->loop.count * plan->out_format.size < 32 * entries;
     return (entries >= 16 || plan->loop.rank <= 2) && entries < INT32_MAX &&
-           entries / (narrow ? 4 : 2) >= plan->rule.size;
+           entries / (!narrow                      ? 2
+                      : plan->rule.size < 64 * KIB ? 4
+                                                   : 16) >=
+               plan->rule.size;
 }
 
 Work scatter_work(const ScatterPlan *plan) {

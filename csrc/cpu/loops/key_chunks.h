@@ -221,7 +221,7 @@ INLINE Partial locate_in_line(Fold f, const char *line, int64_t bytes, int64_t p
     int64_t start = 0;
     for (int64_t at = 0; at < bytes && p.value != unbeaten; at += stretch) {
         Extremes e = lane_extremes(f, line + at, least(stretch, bytes - at));
-        if (at == 0 || set_bytes(keys_beat(f, e.best, chunk_of(size, p.value)))) {
+        if (set_bytes(keys_beat(f, e.best, chunk_of(size, p.value)))) {
             p.value = join_lanes(f, e).value;
             start = at;
         }

@@ -1,0 +1,182 @@
+// The fold loops in which rows or single items enter partials in memory.
+#pragma once
+
+#include "cpu/loops/key_chunks.h"
+
+INLINE void start_all(Fold f, Partials all, int64_t count) {
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++)
+        store_partial(f, all, i, fold_start(f));
+}
+
+INLINE void join_all(Fold f, Partials to, Partials from, int64_t count) {
+    INDEPENDENT
+    for (int64_t i = 0; i < count; i++)
+        store_partial(f, to, i, fold_join(f, load_partial(f, to, i), load_partial(f, from, i)));
+}
+
+// Adds `n` rows to the same partials, so that these are loaded and stored once for all of them.
+INLINE void add_rows(Fold f, Partials all, const char *const *rows, Step step, int n,
+                     int64_t columns) {
+    INDEPENDENT
+    for (int64_t c = 0; c < columns; c++) {
+        UNROLLED
+        for (int k = 0; k < n; k++)
+            step.bits[k] = load_bits(dtype_size(f.dtype), rows[k], c);
+        store_partial(f, all, c, fold_add(f, load_partial(f, all, c), &step, n));
+    }
+}
+
+INLINE Step step_at(Fold f, const Entries *e, int64_t i, int n) {
+    Step step = {{0}};
+    UNROLLED
+    for (int k = 0; k < n; k++) {
+        step.weights[k] = f.weighted ? e->weights[i + k] : 0;
+        step.places[k] = f.kind == FOLD_POSITION ? e->places[i + k] : 0;
+    }
+    return step;
+}
+
+INLINE void add_entries(Fold f, Partials all, const Entries *e, int64_t i, int n) {
+    const char *rows[FOLD_STEP];
+    UNROLLED
+    for (int k = 0; k < n; k++)
+        rows[k] = e->in + e->offsets[i + k];
+    const int size = dtype_size(f.dtype);
+    const Step step = step_at(f, e, i, n);
+    all = partials_from(all, e->slots ? e->slots[i] : 0);
+    // Prefetches are spread along wide rows, so that memory and arithmetic overlap.
+    const int64_t part = e->uncached ? 512 / size : e->columns;
+    for (int64_t first = 0; first < e->columns; first += part) {
+        int64_t columns = least(part, e->columns - first);
+        for (int64_t k = i; (e->ahead || e->reach) && k < i + n; k++)
+            prefetch_beyond(e, k, first * size, columns * size);
+        add_rows(f, partials_from(all, first), rows, step, n, columns);
+        UNROLLED
+        for (int k = 0; k < n; k++)
+            rows[k] += columns * size;
+    }
+}
+
+INLINE bool share_a_slot(const int64_t *slots, int count) {
+    // Enough of a sample that even two slots in random order seldom pass.
+    int64_t sample = 0;
+    UNROLLED
+    for (int k = count - 1; k > 0; k -= count > FOLD_STEP ? 3 : 1)
+        sample |= slots[k] ^ slots[0];
+    if (sample || count <= FOLD_STEP)
+        return !sample;
+    int64_t differences = 0;
+    for (int k = 0; k < count; k++)
+        differences |= slots[k] ^ slots[0];
+    return !differences;
+}
+
+INLINE void fold_rows(Fold f, Partials all, const Entries *entries) {
+    Entries e = *entries;
+    for (int64_t k = 0; k < least(e.ahead, e.count); k++)
+        prefetch_row(e.in, e.offsets[k], e.columns * dtype_size(f.dtype));
+    if (keeps_keys(f.kind)) {
+        fold_key_rows(f, all, entries);
+        return;
+    }
+    for (int64_t i = 0; i < e.count;) {
+        if (i + FOLD_STEP <= e.count && (!e.slots || share_a_slot(e.slots + i, FOLD_STEP))) {
+            add_entries(f, all, &e, i, FOLD_STEP);
+            i += FOLD_STEP;
+        } else {
+            add_entries(f, all, &e, i++, 1);
+        }
+    }
+}
+
+INLINE Partial add_items(Fold f, Partial p, const Entries *e, int64_t i, int n) {
+    Step step = step_at(f, e, i, n);
+    UNROLLED
+    for (int k = 0; k < n; k++)
+        step.bits[k] = load_bits(dtype_size(f.dtype), e->in, i + k);
+    return fold_add(f, p, &step, n);
+}
+
+INLINE bool key_loses(Fold f, uint64_t key, uint64_t best) {
+    return f.dtype == FLOAT32   ? to_float(f.dtype, key) <= to_float(f.dtype, best)
+           : f.dtype == FLOAT64 ? as_double(key) <= as_double(best)
+                                : !key_beats(f, key, best);
+}
+
+// As greater_key, with a branch for NaN alone.
+INLINE void raise_key(Fold f, char *best, uint64_t key) {
+    if (__builtin_expect(to_double(f.dtype, key) != to_double(f.dtype, key), 0)) {
+        STAY_SCALAR;
+        store_bits(dtype_size(f.dtype), best, 0, key);
+    } else {
+        store_extreme(true, f.dtype, best, key, load_bits(dtype_size(f.dtype), best, 0));
+    }
+}
+
+INLINE bool add_item(Fold f, Partials all, const Entries *e, int64_t i, uint64_t limit,
+                     bool crowded) {
+    int64_t slot = (int64_t)load_once(8, (const char *)e->slots, i);
+    if (__builtin_expect((uint64_t)slot >= limit, 0))
+        return false;
+    if (crowded && __builtin_expect(key_loses(f, load_bits(dtype_size(f.dtype), e->in, i) ^ f.flip,
+                                              load_partial(f, all, slot).value),
+                                    1))
+        return true;
+    if (f.kind == FOLD_EXTREME && is_float(f.dtype) && !f.skipna)
+        raise_key(f, all.data + (all.first + slot) * dtype_size(f.dtype),
+                  load_bits(dtype_size(f.dtype), e->in, i) ^ f.flip);
+    else
+        store_partial(f, all, slot, add_items(f, load_partial(f, all, slot), e, i, 1));
+    return true;
+}
+
+INLINE void skip_items(Fold f, Entries *e, int64_t count) {
+    e->in += count * dtype_size(f.dtype);
+    e->slots += count;
+    e->places = f.kind == FOLD_POSITION ? e->places + count : NULL;
+    e->weights = f.weighted ? e->weights + count : NULL;
+}
+
+// A run of one slot stays in registers: through memory, each update would wait for the last.
+INLINE bool fold_items(Fold f, Partials all, const Entries *entries, uint64_t limit, bool crowded) {
+    enum { RUN = 4 * FOLD_STEP };
+    const int64_t size = dtype_size(f.dtype);
+    const int64_t *const end = entries->slots + entries->count;
+    Entries e = *entries;
+    if (f.kind != FOLD_POSITION)
+        all = (Partials){all.data + all.first * field_size(f, FIELD_TOTAL), all.pitch, 0};
+    while (end - e.slots >= RUN) {
+        prefetch_stream(e.in, STREAM_AHEAD, RUN * size);
+        prefetch_stream(e.slots, STREAM_AHEAD, RUN * sizeof *e.slots);
+        if (share_a_slot(e.slots, RUN)) {
+            uint64_t slot = load_once(8, (const char *)e.slots, 0);
+            if (slot >= limit)
+                return false;
+            Partial p = load_partial(f, all, (int64_t)slot);
+            if (f.kind == FOLD_EXTREME)
+                p = fold_join(f, p, fold_key_line(f, e.in, RUN, 0));
+            else
+                for (int64_t i = 0; i < RUN; i += FOLD_STEP)
+                    p = add_items(f, p, &e, i, FOLD_STEP);
+            store_partial(f, all, (int64_t)slot, p);
+            skip_items(f, &e, RUN);
+            continue;
+        }
+#pragma GCC unroll 1
+        for (const int64_t *stop = e.slots + RUN; e.slots < stop; skip_items(f, &e, FOLD_STEP)) {
+            UNROLLED
+            for (int k = 0; k < FOLD_STEP; k++)
+                if (!add_item(f, all, &e, k, limit, crowded))
+                    return false;
+        }
+    }
+    while (e.slots < end && add_item(f, all, &e, 0, limit, false))
+        skip_items(f, &e, 1);
+    return e.slots == end;
+}
+
+INLINE bool fold_any_items(Fold f, Partials all, const Entries *entries, uint64_t limit) {
+    return f.kind == FOLD_EXTREME && entries->crowded ? fold_items(f, all, entries, limit, true)
+                                                      : fold_items(f, all, entries, limit, false);
+}
