@@ -24,6 +24,7 @@ typedef struct {
     bool by_worker; // a band is finished at once, in partials that its worker reuses
     Partials partials;
     BadIndex bad;
+    int64_t columns[STAGE]; // if some lie abreast, the band's column for each step in memory
 } Bins;
 
 static Results band_results(const Bins *job, int64_t band) {
@@ -65,6 +66,16 @@ static void fold_band(const Folder *folder, Partials all, Entries band, int64_t 
     folder_rows(folder, all, &band, 0, buffer);
 }
 
+static void list_columns(int64_t *columns, int64_t steps, int64_t abreast, int64_t entries) {
+    for (int64_t i = 0, entry = 0, c = 0, first = 0; i < steps; i++) {
+        columns[i] = first + c;
+        c = c + 1 < abreast ? c + 1 : 0;
+        entry += c == 0;
+        first += entry == entries ? abreast : 0;
+        entry = entry == entries ? 0 : entry;
+    }
+}
+
 // A band in which each line has ids of its own, read in the order of memory: a group of lines that
 // lie abreast, and then the next. Only scatters have these, so there are no weights.
 static void fold_own_ids(Bins *job, Partials all, Offsets at, int64_t lines, int64_t begin,
@@ -87,13 +98,10 @@ static void fold_own_ids(Bins *job, Partials all, Offsets at, int64_t lines, int
     int64_t steps = groups * group_steps;
     int64_t at_once = least(STAGE / unit * unit, steps);
     int64_t slots[STAGE];
-    int64_t columns[STAGE];
-    for (int64_t i = 0, within = 0, c = 0, first = 0; i < at_once; i++) {
-        columns[i] = first + c;
-        c = c + 1 < abreast ? c + 1 : 0;
-        within = within + 1 < group_steps ? within + 1 : 0;
-        first += within ? 0 : abreast;
-    }
+    int64_t narrower[STAGE];
+    if (abreast < job->abreast)
+        list_columns(narrower, at_once, abreast, plan->entries.count);
+    const int64_t *columns = abreast < job->abreast ? narrower : job->columns;
     for (int64_t done = 0; done < steps; done += at_once) {
         int64_t first = begin * abreast + done;
         int64_t count = least(at_once, steps - done);
@@ -300,6 +308,9 @@ Status cpu_bins(Call *call, const FoldPlan *plan) {
     job.bad = (BadIndex){0};
     folder_open(&job.folder, plan);
     choose_bands(&job);
+    if (job.abreast)
+        list_columns(job.columns, least(STAGE, job.band * plan->entries.count), job.abreast,
+                     plan->entries.count);
     job.bands = plan->kept.count / job.stretch * ceil_div(job.stretch, job.band);
     bool copies = job.band == 1 && job.size <= FEW_IDS && plan->entries.count >= LONG_PIECE;
     job.pitch = copies ? FEW_IDS_SLOTS : round_up(job.size + SPARE_SLOTS, 8) * job.band;

@@ -58,26 +58,6 @@ static void transpose_by_buffer(Run to, int64_t to_pitch, Run from, int64_t line
         }
 }
 
-// Input with gaps is first packed into a buffer, so that it too is transposed in vectors.
-static void pack_and_transpose(Run to, int64_t to_pitch, Run from, int64_t from_pitch,
-                               int64_t lines, int64_t count) {
-    enum { BAND_BYTES = 512, SPAN = 64 };
-    alignas(CACHE_LINE) char buffer[SPAN][BAND_BYTES + CACHE_LINE];
-    const MoveLoops *loops = LOOPS(move_loops);
-    int64_t size = to.format.size;
-    for (int64_t first = 0; first < count; first += SPAN)
-        for (int64_t line = 0; line < lines; line += BAND_BYTES / size) {
-            int64_t height = least(BAND_BYTES / size, lines - line);
-            int64_t length = least(SPAN, count - first);
-            for (int64_t i = 0; i < length; i++)
-                loops->copy(buffer[i], size,
-                            from.data + (first + i) * from.stride + line * from_pitch, from_pitch,
-                            height, size);
-            loops->transpose(to.data + line * to_pitch + first * size, to_pitch, buffer[0],
-                             sizeof buffer[0], height, length, size);
-        }
-}
-
 // Whether the loops can transpose whole vectors at a time.
 static bool has_vectors(const CopyPlan *plan) {
     int64_t width = plan->in_format.size;
@@ -93,8 +73,8 @@ static void transpose_block(void *context, Block block) {
     const CopyPlan *plan = job->plan;
     int64_t pitch = job->read.stride.of[OUT];
     int64_t size = plan->in_format.size;
-    bool gaps = has_vectors(plan) && job->read.stride.of[IN] != size;
-    bool crowded = has_vectors(plan) && crowds_cache(pitch) &&
+
+    bool crowded = has_vectors(plan) && job->read.stride.of[IN] == size && crowds_cache(pitch) &&
                    least(job->read_span, job->write_span) >= 64 && plan->loop.count * size > MIB;
     for (int64_t tile = block.begin; tile < block.end; tile++) {
         int64_t column = tile % job->write_tiles * job->write_span;
@@ -106,9 +86,7 @@ static void transpose_block(void *context, Block block) {
         Run from = run_at(plan->in + at.of[IN], job->write.stride.of[IN], plan->in_format);
         int64_t lines = least(job->read_span, job->read.size - line);
         int64_t count = least(job->write_span, job->write.size - column);
-        if (gaps)
-            pack_and_transpose(to, pitch, from, job->read.stride.of[IN], lines, count);
-        else if (crowded)
+        if (crowded)
             transpose_by_buffer(to, pitch, from, lines, count);
         else
             copy_tile(to, pitch, from, job->read.stride.of[IN], lines, count);

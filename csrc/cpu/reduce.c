@@ -344,7 +344,7 @@ static bool suits_lines(const Reduce *job) {
     if (entries_are_finest(plan))
         return line >= SHORTEST_VECTOR_LINE || count >= 256 ||
                (plan->fold.kind < FOLD_SUM && line * job->folder.size >= 96);
-    return innermost(job->kept)->size < NARROWEST_ROW && count >= 256;
+    return innermost(job->kept)->size < NARROWEST_ROW && count >= (job->kept->rank > 1 ? 64 : 256);
 }
 
 // The extreme of bools is known at the first True, or the first False.

@@ -76,6 +76,26 @@ static void transpose_and_convert(Run to, int64_t to_pitch, Run from, int64_t li
     }
 }
 
+// Input with gaps is first packed into a buffer, so that it too is transposed in vectors.
+static void pack_and_transpose(Run to, int64_t to_pitch, Run from, int64_t from_pitch,
+                               int64_t lines, int64_t count) {
+    enum { BAND_BYTES = 512, SPAN = 64 };
+    alignas(CACHE_LINE) char buffer[SPAN][BAND_BYTES + CACHE_LINE];
+    const MoveLoops *loops = LOOPS(move_loops);
+    int64_t size = to.format.size;
+    for (int64_t first = 0; first < count; first += SPAN)
+        for (int64_t line = 0; line < lines; line += BAND_BYTES / size) {
+            int64_t height = least(BAND_BYTES / size, lines - line);
+            int64_t length = least(SPAN, count - first);
+            for (int64_t i = 0; i < length; i++)
+                loops->copy(buffer[i], size,
+                            from.data + (first + i) * from.stride + line * from_pitch, from_pitch,
+                            height, size);
+            loops->transpose(to.data + line * to_pitch + first * size, to_pitch, buffer[0],
+                             sizeof buffer[0], height, length, size);
+        }
+}
+
 // Short lines are moved as they are, and converted many at a time.
 static void convert_short_lines(Run to, int64_t to_pitch, Run from, int64_t from_pitch,
                                 int64_t lines, int64_t count) {
@@ -109,6 +129,9 @@ void copy_tile(Run to, int64_t to_pitch, Run from, int64_t from_pitch, int64_t l
         copy_run(to, from, lines * count);
     else if (crossed && same && to.stride == size)
         loops->transpose(to.data, to_pitch, from.data, from.stride, lines, count, size);
+    else if (same && to.stride == size && size <= 8 && is_power_of_two(size) && lines >= 32 &&
+             count > 1 && from_pitch && magnitude(from_pitch) < magnitude(from.stride))
+        pack_and_transpose(to, to_pitch, from, from_pitch, lines, count);
     else if (same && to.stride == size && from.stride == size)
         loops->copy(to.data, to_pitch, from.data, from_pitch, lines, count * size);
     else if (!same && count > 1 && count < SHORT_LINE)

@@ -89,14 +89,29 @@ INLINE Chunk load_lanes(Strip s, const Bags *b, const char *row, int64_t chunk) 
     return size == 2 ? floats_of(s.source, lanes) : lanes;
 }
 
-INLINE Chunk add_lanes(Fold f, Chunk total, Chunk terms, Chunk weight) {
+// Each fold uses one of these. Were it cast at every step, gcc would keep it in two registers.
+typedef struct {
+    Chunk keys;
+    FloatChunk floats;
+    DoubleChunk doubles;
+} Total;
+
+INLINE Total total_of(Chunk lanes) { return (Total){lanes, (FloatChunk)lanes, (DoubleChunk)lanes}; }
+
+INLINE Chunk lanes_of(Fold f, Total total) {
+    return f.kind == FOLD_EXTREME ? total.keys
+           : f.dtype == FLOAT64   ? (Chunk)total.doubles
+                                  : (Chunk)total.floats;
+}
+
+INLINE Total add_lanes(Fold f, Total total, Chunk terms, Chunk weight) {
     if (f.kind == FOLD_EXTREME)
-        return greater_keys(f, total, terms ^ chunk_of(dtype_size(f.dtype), f.flip));
-    if (f.dtype == FLOAT64)
-        return (Chunk)((DoubleChunk)total + (f.weighted ? (DoubleChunk)terms * (DoubleChunk)weight
-                                                        : (DoubleChunk)terms));
-    return (Chunk)((FloatChunk)total +
-                   (f.weighted ? (FloatChunk)terms * (FloatChunk)weight : (FloatChunk)terms));
+        total.keys = greater_keys(f, total.keys, terms ^ chunk_of(dtype_size(f.dtype), f.flip));
+    else if (f.dtype == FLOAT64)
+        total.doubles += f.weighted ? (DoubleChunk)terms * (DoubleChunk)weight : (DoubleChunk)terms;
+    else
+        total.floats += f.weighted ? (FloatChunk)terms * (FloatChunk)weight : (FloatChunk)terms;
+    return total;
 }
 
 INLINE void fold_run(Strip s, const Bags *b, Chunk *totals, int64_t begin, int64_t end) {
@@ -106,9 +121,11 @@ INLINE void fold_run(Strip s, const Bags *b, Chunk *totals, int64_t begin, int64
     const int64_t last_byte = s.columns * (s.loose ? b->stride : dtype_size(s.source)) - 1;
     const int64_t beside = b->prefetch == PREFETCH_NEXT_STRIP ? bytes : 0;
     const int64_t ahead = beside ? 0 : least(SPARE_POSITIONS, 4 * KIB / bytes);
+    Total running[MOST_CHUNKS];
     UNROLLED
     for (int k = 0; k < s.chunks; k++)
-        totals[k] = chunk_of(size, identity(s.f.kind == FOLD_SUM ? OP_SUM : OP_MAX, s.f.dtype));
+        running[k] =
+            total_of(chunk_of(size, identity(s.f.kind == FOLD_SUM ? OP_SUM : OP_MAX, s.f.dtype)));
     for (int64_t i = begin; i < end; i++) {
         if (b->prefetch) {
             int64_t next = b->rows[i + ahead] * b->pitch + beside;
@@ -121,8 +138,11 @@ INLINE void fold_run(Strip s, const Bags *b, Chunk *totals, int64_t begin, int64
         Chunk weight = chunk_of(size, s.f.weighted ? load_bits(size, b->weights, i) : 0);
         UNROLLED
         for (int k = 0; k < s.chunks; k++)
-            totals[k] = add_lanes(s.f, totals[k], load_lanes(s, b, row, k), weight);
+            running[k] = add_lanes(s.f, running[k], load_lanes(s, b, row, k), weight);
     }
+    UNROLLED
+    for (int k = 0; k < s.chunks; k++)
+        totals[k] = lanes_of(s.f, running[k]);
 }
 
 // As result_of does, this turns the -0 of an empty sum into 0 and makes every NaN the same.
@@ -200,7 +220,8 @@ INLINE void fold_strip(Strip s, Bags b) {
             UNROLLED
             for (int64_t k = 0; k < s.chunks; k++)
                 totals[k] = canonical_lanes(
-                    s.f.dtype, add_lanes(s.f, totals[k], load_target(s, out, k), totals[k]));
+                    s.f.dtype, lanes_of(s.f, add_lanes(s.f, total_of(totals[k]),
+                                                       load_target(s, out, k), totals[k])));
         } else if (b.finishes) {
             UNROLLED
             for (int64_t k = 0; k < s.chunks; k++)
