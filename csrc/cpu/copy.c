@@ -132,7 +132,8 @@ static bool wants_pattern(const CopyPlan *plan) {
     // A tile would use little of each cache line on one side.
     int64_t written = write->size * width;
     bool sparse = (written < 32 &&
-                   magnitude(read->stride.of[OUT]) >= (written < 16 ? written + 1 : CACHE_LINE)) ||
+                   magnitude(read->stride.of[OUT]) >=
+                       (written < 16 && loop->count * width >= MIB ? written + 1 : CACHE_LINE)) ||
                   (read->size * width < 16 && magnitude(write->stride.of[IN]) >= CACHE_LINE);
     return loop->rank > 2 ? sparse || write->size * read->size < 192 : loop->count < SMALLEST_TILE;
 }

@@ -57,7 +57,9 @@ INLINE ExactLines *exact_lines_for(const FoldPlan *plan) {
         return NULL;
     const ExactLoops *loops = LOOPS(exact_loops);
     if (f->kind == FOLD_EXTREME || f->kind == FOLD_RANGE)
-        return is_float(plan->via) && !f->skipna ? loops->half_extremes : NULL;
+        return is_float(plan->via) && !f->skipna && innermost(&plan->entries)->size >= 192
+                   ? loops->half_extremes
+                   : NULL;
     if (f->kind == FOLD_MOMENTS)
         return plan->via <= UINT16 ? loops->moments : NULL;
     if (f->kind == FOLD_COMPENSATED)

@@ -274,7 +274,10 @@ static int64_t piece_bytes(const Reduce *job) {
 static void plan_lines(Reduce *job) {
     int64_t size = job->folder.size;
     int64_t line = innermost(job->entries)->size;
-    cut_entries(job, line * size >= KIB ? line : job->entries->count, piece_bytes(job) / size, 128);
+    // Shorter lines are staged many at a time. A position costs more to find in each piece.
+    bool finds = job->folder.plan->fold.kind == FOLD_POSITION;
+    cut_entries(job, line * size >= (finds ? 2 * KIB : KIB) ? line : job->entries->count,
+                piece_bytes(job) / size, 128);
     job->crosses = true;
     job->tile_span =
         job->kept->count == 1 ? 1 : clamp(LINE_PIECE_BYTES / (job->span * size), 1, 256);

@@ -34,7 +34,8 @@ INLINE bool gather_nest(GatherTile *tile, const View *out, const View *x, const 
     if (loop->rank && !innermost(loop)->stride.of[AUX] &&
         innermost(loop)->stride.of[IN] == tile->width)
         tile->width *= loop->axes[--loop->rank].size;
-    bool crosses = loop->rank > 1 && innermost(loop)->size <= 4 && innermost(loop)[-1].size > 8;
+    bool crosses = loop->rank > 1 && innermost(loop)->size <= 4 && innermost(loop)[-1].size > 8 &&
+                   !picks_fields(innermost(loop) - 1, innermost(loop), tile->width);
     pop_axis(crosses ? &tile->lines : &tile->items, loop);
     pop_axis(crosses ? &tile->items : &tile->lines, loop);
     int64_t steps = tile->lines.size * tile->items.size;

@@ -219,12 +219,14 @@ INLINE void combine_all(Operator op, DType dtype, Updates u) {
         prefetch_update(u, i, size);
         update_one(op, dtype, u.out + u.to[i], u.in + u.from[i]);
     }
-    for (int64_t i = 0; u.columns > 1 && i < u.count; i++) {
-        prefetch_update(u, i, u.columns * size);
-        if (u.columns * size >= 4 * KIB)
-            combine_long_row(op, dtype, u.out + u.to[i], u.in + u.from[i], u.columns * size);
-        else
-            combine_row(op, dtype, u.out + u.to[i], u.in + u.from[i], u.columns * size);
+    const int64_t bytes = u.columns * size;
+    for (int64_t i = 0; u.columns > 1 && bytes < 4 * KIB && i < u.count; i++) {
+        prefetch_update(u, i, bytes);
+        combine_row(op, dtype, u.out + u.to[i], u.in + u.from[i], bytes);
+    }
+    for (int64_t i = 0; bytes >= 4 * KIB && i < u.count; i++) {
+        prefetch_update(u, i, bytes);
+        combine_long_row(op, dtype, u.out + u.to[i], u.in + u.from[i], bytes);
     }
 }
 
