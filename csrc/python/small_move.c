@@ -97,6 +97,7 @@ HOT PyObject *small_gather(const Arguments *arguments, int along) {
 }
 
 HOT PyObject *small_transpose(const Arguments *arguments, int unused) {
+    enum { UNTILED_BYTES = 128 * 1024 };
     Operand x;
     Operand out;
     PyObject *axes = is_given(arguments->axes) ? arguments->axes : NULL;
@@ -104,7 +105,7 @@ HOT PyObject *small_transpose(const Arguments *arguments, int unused) {
         return NULL;
     int ndim = out.view.shape.ndim = x.view.shape.ndim;
     int64_t count = small_count(&x.view.shape, SMALL_BYTES);
-    if (!count || count * x.view.format.size >= SMALL_BYTES ||
+    if (!count || count * x.view.format.size >= UNTILED_BYTES ||
         (axes && (!PyTuple_CheckExact(axes) || PyTuple_GET_SIZE(axes) != ndim)))
         return NULL;
     int64_t strides[SMALL_NDIM];
