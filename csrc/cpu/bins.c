@@ -273,15 +273,18 @@ static void band_own_ids(Bins *job) {
     const Axis *across = innermost(&plan->kept);
     bool along = entries_are_finest(plan);
     int64_t abreast = along ? 1 : across->size;
-    int64_t groups = least(SHORT_LINES_BAND, 2 * SLOTS / job->size) / abreast;
+    int64_t groups = least(SHORT_LINES_BAND, INT64_C(2) * SLOTS / job->size) / abreast;
     if (groups > 1 && abreast * plan->entries.count <= STAGE / 2 &&
         (along ? plan->kept.count > 1 : plan->kept.rank > 1)) {
         job->stretch = along ? across->size : across[-1].size * abreast;
         job->band = least(groups * abreast, job->stretch);
         job->abreast = abreast;
     } else if (!along) {
-        int64_t widest = clamp(BAND_PARTIALS / job->size, BAND / 2, SHORT_LINES_BAND);
-        job->abreast = job->band = ceil_div(abreast, ceil_div(abreast, widest));
+        // The partials of a band must stay in the cache, or else be small beside its entries.
+        int64_t affordable = bins_write_early(plan) ? 1 : BAND / 2;
+        int64_t widest = clamp(BAND_PARTIALS / job->size, affordable, SHORT_LINES_BAND);
+        job->band = ceil_div(abreast, ceil_div(abreast, widest));
+        job->abreast = job->band > 1 ? job->band : 0;
     }
 }
 
@@ -304,7 +307,6 @@ static void choose_bands(Bins *job) {
 Status cpu_bins(Call *call, const FoldPlan *plan) {
     Bins job;
     job.size = plan->grouping.size;
-
     job.bad = (BadIndex){0};
     folder_open(&job.folder, plan);
     choose_bands(&job);

@@ -1,32 +1,9 @@
-// Plain reductions. The entries are cut into pieces by the shape alone, blocks take whole pieces,
-// and the pieces join as a tree.
-#include <assert.h>
-
-#include "cpu/folder.h"
-
+// Plain reductions. Blocks take whole pieces of the entries, and the pieces join as a tree.
 #include "cpu/loops/vector.h"
+#include "cpu/reduce_cuts.h"
 #include "cpu/short_fold.h"
 
-enum {
-    LINE_PIECE_BYTES = 32 * 1024,
-    NARROWEST_ROW = 8, // narrower ones do not pay for a vector loop
-    ROWS_AT_ONCE = 64,
-};
-
-typedef struct {
-    Folder folder;
-    ExactLines *exact;
-    const Loop *kept, *entries;
-    int64_t pieces;
-    int64_t span;       // entries in a piece
-    int64_t stretch;    // entries that are cut into pieces together
-    int64_t copies;     // narrow rows that are read as one
-    int64_t tiles;      // of the kept steps
-    int64_t tile_span;  // kept steps in a tile
-    bool crosses;       // a tile is staged as a whole, whatever kept lines it crosses
-    int64_t first_unit; // of those that run together
-    Partials stored;    // by piece and then by kept step, if there are several pieces
-} Reduce;
+enum { ROWS_AT_ONCE = 64 };
 
 typedef struct {
     int64_t first, count;
@@ -39,12 +16,6 @@ static Range cut(int64_t stretch, int64_t span, int64_t index) {
     int64_t cuts = ceil_div(stretch, span);
     int64_t within = index % cuts * span;
     return (Range){index / cuts * stretch + within, least(span, stretch - within)};
-}
-
-// Tiles wider than a kept line hold whole lines, and narrower ones stay inside a line.
-static int64_t tile_stretch(const Reduce *job) {
-    int64_t line = innermost(job->kept)->size;
-    return job->crosses || job->tile_span >= line ? job->kept->count : line;
 }
 
 static void complete(const Reduce *job, Workspace *space, Range tile, int64_t piece) {
@@ -249,107 +220,6 @@ static void join_pieces(void *context, Block block) {
                        (Results){0, 1, first, least(SLOTS, count - first)}, buffer);
 }
 
-// Evenly, into pieces of about `most` entries or fewer.
-static void cut_entries(Reduce *job, int64_t stretch, int64_t most, int64_t unit) {
-    job->stretch = job->span = stretch;
-    job->pieces = 1;
-    if (stretch == job->entries->count && stretch <= most)
-        return;
-    job->span = round_up(ceil_div(stretch, ceil_div(stretch, most)), unit);
-    job->pieces = job->entries->count / stretch * ceil_div(stretch, job->span);
-}
-
-// Exact folds give the same result however they are cut, so theirs need not fit the staging buffer.
-static int64_t piece_bytes(const Reduce *job) {
-    const Folder *folder = &job->folder;
-    const FoldPlan *plan = folder->plan;
-    bool direct = folder->in_fold_dtype && plan->entries.rank == 1 &&
-                  plan->entries.axes[0].stride.of[IN] == folder->size;
-    static_assert(LINE_PIECE_BYTES / sizeof(float) <= LONGEST_HALF_LINE, "sums stay exact");
-    if (!is_float(plan->via) && job->exact && plan->entries.rank == 1)
-        return least(LONGEST_INTEGER_LINE, STAGE_BYTES / plan->in_format.size) * folder->size;
-    return direct && plan->fold.kind < FOLD_SUM ? 8 * LINE_PIECE_BYTES : LINE_PIECE_BYTES;
-}
-
-static void plan_lines(Reduce *job) {
-    int64_t size = job->folder.size;
-    int64_t line = innermost(job->entries)->size;
-    // Shorter lines are staged many at a time. A position costs more to find in each piece.
-    bool finds = job->folder.plan->fold.kind == FOLD_POSITION;
-    cut_entries(job, line * size >= (finds ? 2 * KIB : KIB) ? line : job->entries->count,
-                piece_bytes(job) / size, 128);
-    job->crosses = true;
-    job->tile_span =
-        job->kept->count == 1 ? 1 : clamp(LINE_PIECE_BYTES / (job->span * size), 1, 256);
-}
-
-// Pieces are long enough that their partials are a small part of the traffic, and short enough
-// that float32 moments keep their accuracy.
-static void cut_columns(Reduce *job, int64_t stretch, int64_t tile_span) {
-    const FoldPlan *plan = job->folder.plan;
-    int64_t partial_bytes = INT64_C(8) * (field_span(plan->fold) - plan->fold.counts);
-    int64_t shortest = greatest(64 * partial_bytes, 64 * KIB / tile_span) / plan->in_format.size;
-    int64_t wanted = ceil_div(256 * tile_span, job->kept->count);
-    int64_t most = greatest(shortest, ceil_div(job->entries->count, wanted));
-    if (plan->fold.kind == FOLD_MOMENTS)
-        most = least(most, 16384 * job->copies);
-    cut_entries(job, stretch, most, FOLD_STEP * job->copies);
-}
-
-// Narrow keys take up less of the workspace.
-static int64_t most_columns(const Reduce *job) {
-    const FoldPlan *plan = job->folder.plan;
-    bool keys_alone = is_extreme(plan->finish.op) && plan->finish.mode == FINISH_WRITE;
-    return keys_alone && job->folder.size < 4 ? SLOTS * 4 / job->folder.size : SLOTS;
-}
-
-static void plan_columns(Reduce *job, int cores) {
-    int64_t line = innermost(job->kept)->size;
-    int64_t count = job->entries->count;
-    job->copies = 1;
-    job->crosses =
-        line < NARROWEST_ROW || line * count < 128 || entries_are_finest(job->folder.plan);
-    int64_t widest =
-        job->crosses ? clamp(16 * KIB / job->folder.size / greatest(count, 1) / 32 * 32, 64, SLOTS)
-                     : most_columns(job);
-    cut_columns(job, count, least(job->kept->count, widest));
-    // How the kept steps are tiled changes no bit, so it may follow the cores.
-    int64_t wanted = ceil_div(INT64_C(2) * cores, job->pieces);
-    int64_t span = clamp(round_up(job->kept->count / wanted, 32), 256, widest);
-    if (!job->crosses)
-        span =
-            span >= line ? span / line * line : round_up(ceil_div(line, ceil_div(line, span)), 32);
-    job->tile_span = span;
-}
-
-static bool plan_narrow_columns(Reduce *job) {
-    const Axis *across = innermost(job->kept);
-    const Axis *along = innermost(job->entries);
-    int64_t copies = across->size <= 8 ? 64 : 32;
-    if (across->size == 1 || across->size * copies > SLOTS || along->size < 8 * copies ||
-        along->stride.of[IN] != across->size * across->stride.of[IN])
-        return false;
-    job->copies = copies;
-    job->tile_span = across->size;
-    cut_columns(job, along->size < 64 * copies ? job->entries->count : along->size, across->size);
-    // A wide row must not run past the end of a line of entries.
-    if (job->entries->rank > 1 && along->size % copies)
-        cut_entries(job, along->size, job->span, FOLD_STEP * copies);
-    return true;
-}
-
-static bool suits_lines(const Reduce *job) {
-    const FoldPlan *plan = job->folder.plan;
-    int64_t count = job->entries->count;
-    if (job->kept->count == 1)
-        return count > 0;
-    int64_t line = innermost(job->entries)->size;
-    if (entries_are_finest(plan))
-        return line >= SHORTEST_VECTOR_LINE || count >= 256 ||
-               (plan->fold.kind < FOLD_SUM && line * job->folder.size >= 96);
-    return innermost(job->kept)->size < NARROWEST_ROW && count >= (job->kept->rank > 1 ? 64 : 256);
-}
-
 // The extreme of bools is known at the first True, or the first False.
 static bool seeks_a_truth(const FoldPlan *plan) {
     return keeps_keys(plan->fold.kind) &&
@@ -409,17 +279,7 @@ Status cpu_reduce(Call *call, const FoldPlan *plan) {
     if (brief.fold)
         return cpu_run(call, work, fold_short, &brief);
     Reduce job;
-    folder_open(&job.folder, plan);
-    job.exact = exact_lines_for(plan);
-    job.kept = &plan->kept;
-    job.entries = &plan->entries;
-    job.copies = job.first_unit = 0;
-    job.crosses = false;
-    if (!plan_narrow_columns(&job))
-        suits_lines(&job) ? plan_lines(&job) : plan_columns(&job, call->cores);
-    int64_t stretch = tile_stretch(&job);
-    job.tiles =
-        plan->kept.count == 1 ? 1 : plan->kept.count / stretch * ceil_div(stretch, job.tile_span);
+    cut_reduction(&job, plan, call->cores);
     work.units = job.tiles * job.pieces;
     if (!reads_plainly(&job))
         work.slow_bytes = 2 * work.bytes + 4 * plan->kept.count * plan->entries.count;

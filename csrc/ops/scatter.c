@@ -204,8 +204,8 @@ static Status on_cpu(Scatter *job) {
         return shares ? through_bins(job) : in_place(job);
     }
 
-    bool bins = (job->along || has_narrow_rows(job)) &&
-                size <= (job->along && dtype != FLOAT32 ? 16 : 4) * count;
+    bool short_halves = job->along && dtype != FLOAT32 && size <= 64 * KIB;
+    bool bins = (job->along || has_narrow_rows(job)) && size <= (short_halves ? 16 : 4) * count;
     if (bins && (job->along || dtype != FLOAT32 || dense))
         return through_bins(job);
     bool crowded = true;

@@ -116,11 +116,12 @@ INLINE Total add_lanes(Fold f, Total total, Chunk terms, Chunk weight) {
 
 INLINE void fold_run(Strip s, const Bags *b, Chunk *totals, int64_t begin, int64_t end) {
     const int size = dtype_size(s.f.dtype);
-    const int64_t bytes = (int64_t)s.chunks * VECTOR_BYTES / size * dtype_size(s.source) *
-                          (s.loose && s.chunks > 1 ? 2 : 1);
+    const int64_t spacing = s.loose && s.chunks > 1 ? 2 : 1; // at most
+    const int64_t bytes = spacing * s.chunks * VECTOR_BYTES / size * dtype_size(s.source);
     const int64_t last_byte = s.columns * (s.loose ? b->stride : dtype_size(s.source)) - 1;
-    const int64_t beside = b->prefetch == PREFETCH_NEXT_STRIP ? bytes : 0;
-    const int64_t ahead = beside ? 0 : least(SPARE_POSITIONS, 4 * KIB / bytes);
+    const bool sideways = b->prefetch == PREFETCH_NEXT_STRIP;
+    const int64_t beside = sideways ? bytes : 0;
+    const int64_t ahead = sideways ? 0 : least(SPARE_POSITIONS, 4 * KIB / bytes);
     Total running[MOST_CHUNKS];
     UNROLLED
     for (int k = 0; k < s.chunks; k++)

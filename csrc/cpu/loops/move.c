@@ -18,7 +18,7 @@ INLINE void pack_every(int64_t size, int64_t step, char *restrict to, const char
 // A long run is most likely part of a longer one, which the hardware loses track of between runs.
 INLINE void pack_every_second(int64_t size, char *restrict to, const char *restrict from,
                               int64_t count) {
-    const int64_t step = 2 * CACHE_LINE / size;
+    const int64_t step = CACHE_LINE / size * 2;
     int64_t i = 0;
     for (; count >= 256 && i + step < count; i += step) {
         UNROLLED
