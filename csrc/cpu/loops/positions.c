@@ -134,7 +134,9 @@ enum { INDEX_LANES = VECTOR_BYTES / 8 };
 // Bit k is set if lane k, read as unsigned, is below `limit`.
 INLINE unsigned lanes_below(Chunk64 lanes, int64_t limit) {
 #ifdef __AVX512F__
-    return _mm512_cmplt_epu64_mask((__m512i)lanes, _mm512_set1_epi64(limit));
+    uint8_t below = _mm512_cmplt_epu64_mask((__m512i)lanes, _mm512_set1_epi64(limit));
+    __asm__("" : "+r"(below)); // or gcc 12 may spill this byte and reload it as a word
+    return below;
 #else
     return (unsigned)_mm256_movemask_pd((__m256d)((lanes - limit) & ~lanes));
 #endif
