@@ -76,7 +76,7 @@ bool is_overwritten(const ScatterPlan *plan) {
     return (entries >= 16 || plan->loop.rank <= 2) && entries < INT32_MAX &&
            entries / (!narrow                      ? 2
                       : plan->rule.size < 64 * KIB ? 4
-                                                   : 16) >=
+                                                   : 8) >=
                plan->rule.size;
 }
 

@@ -87,6 +87,10 @@ INLINE void widen_from(DType from, void *out, DType to, const void *in, int64_t 
 }
 
 static void widen(void *out, DType to, const void *in, DType from, int64_t count) {
+    if (dtype_size(to) == 1) { // to or from bool
+        widen_all(INT8, BOOL, out, in, count);
+        return;
+    }
     switch (from) {
 #define CASE(FROM)                                                                                 \
     case FROM:                                                                                     \

@@ -6,7 +6,9 @@
 
 INLINE bool widens_to(DType to, DType from) {
     bool wider = dtype_size(to) > dtype_size(from);
-    return to == FLOAT64 || (wider && (to == FLOAT32 || (is_integer(to) && !is_float(from))));
+    bool truths = (to == BOOL || from == BOOL) && to <= UINT8 && from <= UINT8;
+    return to == FLOAT64 || truths ||
+           (wider && (to == FLOAT32 || (is_integer(to) && !is_float(from))));
 }
 
 typedef struct {
