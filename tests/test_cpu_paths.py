@@ -169,6 +169,15 @@ def test_few_slices_read_many_times(cases):
 
 
 @each_isa
+def test_gathers_of_images_whose_channels_come_last(cases):
+    for rng in cases:
+        shape = (pick(rng, [1, 6]), pick(rng, [16, 77, 900]), pick(rng, [2, 3, 7, 18, 40]))
+        x = random_bits(rng, shape, pick(rng, REALS)).transpose(0, 2, 1)
+        idx = random_indices(rng, pick(rng, [1, 4]), len(x))
+        assert_same_bits(simtops.gather(x, idx), x[idx])
+
+
+@each_isa
 @pytest.mark.parametrize("length", [2, 7, 8, 19, 33, 128, 131, 256, 1024, 1025])
 def test_variances_of_short_lines(rng, length):
     lines = np.stack([1e9 + rng.random(length), np.resize([0.1, -0.1], length), rng.random(length)])
