@@ -48,7 +48,7 @@ def draw_ratios(rows: list[Row], hardware: str, path: Path) -> None:
     axes.axvline(1, color=INK, linewidth=1, linestyle="--")
     axes.set_xscale("log")
     axes.set_xlim(min(0.6, min(everything) / 1.3), max(2.5, max(everything) * 1.3))
-    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5) if max(everything) < 500 else (1,)))
     axes.xaxis.set_major_formatter(StrMethodFormatter("{x:g}x"))
     axes.xaxis.set_minor_locator(NullLocator())
     axes.set_xlabel("Speed against the fastest peer (dots: cases; bars: geometric means)")
