@@ -177,7 +177,10 @@ def test_no_hidden_copies(python, call):
     script = f"""
         from simtops import *
         def peak():
-            return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
+            # Less the pages of code, which the system may map megabytes at a time.
+            status = open("/proc/self/status").read()
+            most, code = (int(status.split(key)[1].split()[0]) for key in ("VmHWM:", "RssFile:"))
+            return (most - code) * 1024
         whole, few = np.full((4096, 8192), 0x3F00003F, "u4").view("f4"), np.array([3, 1, 3])
         before = peak()
         for x in (whole, whole.T, whole[::-1, ::2], whole.view(">f4")):
