@@ -47,9 +47,10 @@ def test_slices_that_are_hit_many_times(cases):
 
 @pytest.mark.parametrize("op", ["sum", "min"])
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
-def test_wide_rows_of_a_large_target(rng, op, dtype):
-    target, values = (small_numbers(rng, (rows, 8203), dtype) for rows in (260, 520))
-    idx, expected = rng.integers(260, size=520), target.astype("f8")
+@pytest.mark.parametrize(("size", "count"), [(260, 520), (130, 1040)])
+def test_wide_rows_of_a_large_target(rng, op, dtype, size, count):
+    target, values = (small_numbers(rng, (rows, 8203), dtype) for rows in (size, count))
+    idx, expected = rng.integers(size, size=count), target.astype("f8")
     for position, row in zip(idx, values, strict=True):
         reference.UFUNCS[op](expected[position], row, out=expected[position])
     assert_same(simtops.scatter(target, idx, values, op=op), expected.astype(dtype))

@@ -42,8 +42,9 @@ static void start_alone(Job *job) {
         job->units -= end - job->first;
         job->first = end;
         // The first block also waits for its code, and so says little about the rest.
-        start = done == 1 ? monotonic_seconds() : start;
-        double spent = monotonic_seconds() - start;
+        double now = monotonic_seconds();
+        start = done == 1 ? now : start;
+        double spent = now - start;
         if (spent < fair_sample)
             continue;
         if (spent * (double)(FINE_BLOCKS - done) > worth_waking * (double)(done - 1))

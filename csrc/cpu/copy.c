@@ -131,9 +131,8 @@ static bool wants_pattern(const CopyPlan *plan) {
         return write->size < 64 || (loop->rank > 2 && read->size < 16);
     // A tile would use little of each cache line on one side.
     int64_t written = write->size * width;
-    bool sparse = (written < 32 &&
-                   magnitude(read->stride.of[OUT]) >=
-                       (written < 16 && loop->count * width >= MIB ? written + 1 : CACHE_LINE)) ||
+    int64_t far_apart = written < 16 && loop->count * width >= MIB ? written + 1 : CACHE_LINE;
+    bool sparse = (written < 32 && magnitude(read->stride.of[OUT]) >= far_apart) ||
                   (read->size * width < 16 && magnitude(write->stride.of[IN]) >= CACHE_LINE);
     return loop->rank > 2 ? sparse || write->size * read->size < 192 : loop->count < SMALLEST_TILE;
 }

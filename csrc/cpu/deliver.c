@@ -73,7 +73,6 @@ static bool is_present(const Grouping *g, int64_t s) {
 
 // Single elements of a scatter's target, wherever they lie, are brought together to be merged.
 static void update_elements(const FoldPlan *plan, Results r, Run from) {
-
     const int64_t size = plan->out_format.size;
     for (int64_t s = r.segment, end = s + r.segments; s < end;) {
         int64_t places[STAGE];
@@ -96,7 +95,6 @@ static void update_elements(const FoldPlan *plan, Results r, Run from) {
 
 static void put_rows(const FoldPlan *plan, Results r, Run from) {
     enum { ROWS_AHEAD = 8 };
-
     for (int64_t s = r.segment, end = s + r.segments; s < end; s++) {
         if (plan->grouping.labels && s + ROWS_AHEAD < end)
             prefetch(plan->out, row_offset(plan, s + ROWS_AHEAD));

@@ -294,22 +294,27 @@ static void choose_prefetches(Gather *job) {
     }
 }
 
+// Where rows repeat, only the first copy of each is slow.
+static int64_t slow_bytes_of(const GatherPlan *plan, bool repeats) {
+    enum { IN_VECTORS = 3, PACKED = 10, STRIDED = 20 }; // for each step
+    const Loop *loop = &plan->loop;
+    const Axis *items = innermost(loop);
+    if (repeats)
+        return STRIDED * (loop->count / loop->axes[0].size) * reachable(plan->rule);
+    if ((!items->stride.of[AUX] && items->stride.of[IN] == plan->width) ||
+        (loop->rank > 1 && picks_fields(items - 1, items, plan->width)))
+        return IN_VECTORS * loop->count;
+    bool packed = source_step(plan) == plan->width && !items->stride.of[IN] && items->size > 8;
+    return (packed && is_element_width(plan->width) ? PACKED : STRIDED) * loop->count;
+}
+
 Status cpu_gather(Call *call, const GatherPlan *plan) {
     Work work = gather_work(plan);
     work.units = plan->loop.count;
-    const Axis *items = innermost(&plan->loop);
-    bool packed = source_step(plan) == plan->width && !items->stride.of[IN] && items->size > 8;
-    bool in_vectors = (!items->stride.of[AUX] && items->stride.of[IN] == plan->width) ||
-                      (plan->loop.rank > 1 && picks_fields(items - 1, items, plan->width));
-    work.slow_bytes = plan->loop.count * (in_vectors                                ? 3
-                                          : packed && is_element_width(plan->width) ? 10
-                                                                                    : 20);
     // Each block packs such rows anew.
     bool slices = has_few_slices(plan);
     work.indivisible = slices || has_few_rows(plan);
-    work.slow_bytes =
-        work.indivisible ? 20 * (plan->loop.count / plan->loop.axes[0].size) * reachable(plan->rule)
-                         : work.slow_bytes;
+    work.slow_bytes = slow_bytes_of(plan, work.indivisible);
     work.units = work.indivisible ? call->cores : work.units;
     Launch launch;
     TRY(call_launch(call, work, &launch));

@@ -48,9 +48,11 @@ static bool reads_in_order(const FoldPlan *plan) {
 }
 
 static bool wants_prefetch(const FoldPlan *plan) {
+    if (reads_in_order(plan))
+        return false;
     int64_t reach =
         plan->indices.data ? reach_of(&plan->entries, plan->rule) : loop_span(&plan->entries, IN);
-    return !reads_in_order(plan) && reach >= 768 * KIB;
+    return reach >= 768 * KIB;
 }
 
 typedef struct {
@@ -178,7 +180,6 @@ static void fold_partials(const RangeTile *tile, const int64_t *bounds, int64_t 
 bool folds_bags(const Folder *folder) {
     const FoldPlan *plan = folder->plan;
     Fold f = plan->fold;
-
     return suits_bags(f) && !folder->casts_twice &&
            f.dtype == working_dtype(plan->in_format.dtype) && plan->finish.op != OP_COUNT &&
            (f.dtype == FLOAT64 || plan->narrow_result);
@@ -212,8 +213,8 @@ static void drop_from_bags(BagLists *lists, int64_t count, int64_t weight_size) 
 static BagPrefetch bag_prefetch(const FoldPlan *plan, int64_t rows) {
     const Axis *across = innermost(&plan->kept);
     int64_t size = plan->in_format.size;
-    if (across->stride.of[IN] > 0 && across->stride.of[IN] <= 2 * size &&
-        across->size * size >= 4 * KIB && loop_span(&plan->entries, IN) >= 4 * MIB)
+    if (lie_close(across->stride.of[IN], size) && across->size * size >= 4 * KIB &&
+        loop_span(&plan->entries, IN) >= 4 * MIB)
         return rows <= 64 ? PREFETCH_NEXT_STRIP : PREFETCH_LATER_ROWS;
     return wants_prefetch(plan) ? PREFETCH_LATER_ROWS : PREFETCH_NOTHING;
 }

@@ -4,7 +4,6 @@
 
 enum {
     FEW_ELEMENTS = 256,
-
     MOST_ROWS = 256,
     STAGED_BYTES = 16 * 1024,
     DIRECT_BYTES = 64 * 1024,
@@ -216,14 +215,12 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
         return NULL;
     int64_t count = results * entries;
     bool long_lines = lies_packed(plan, &plan->entries) && entries >= SHORTEST_VECTOR_LINE;
-    bool wide_rows =
-        lies_packed(plan, &plan->kept) &&
-        results >= (count > (few_widens(plan->fold, plan->in_format.dtype) ? 192 : 96) ? 8 : 16);
+    bool widens = few_widens(plan->fold, plan->in_format.dtype);
+    int64_t fewest_columns = count > (widens ? 192 : 96) ? 8 : 16;
+    bool wide_rows = lies_packed(plan, &plan->kept) && results >= fewest_columns;
+    bool readable = is_direct(plan) || (widens && !plan->in_format.swapped);
     if (count <= FEW_ELEMENTS && !long_lines && !wide_rows)
-        return is_direct(plan) ||
-                       (few_widens(plan->fold, plan->in_format.dtype) && !plan->in_format.swapped)
-                   ? fold_one_by_one
-                   : stage_and_fold_one_by_one;
+        return readable ? fold_one_by_one : stage_and_fold_one_by_one;
     bool along = long_lines || (!wide_rows && entries >= SHORTEST_VECTOR_LINE &&
                                 (results < 8 || entries_are_finest(plan)));
     bool staged = !(along ? long_lines : wide_rows) || plan->in_format.dtype != plan->fold.dtype;

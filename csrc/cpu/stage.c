@@ -43,8 +43,7 @@ void convert_run(const Run *target, const Run *source, int64_t count) {
     for (; count > 0; count -= STAGE) {
         // The hardware loses track of a stream that is read in bursts.
         if (count >= STAGE && from.stride == from.format.size)
-            for (int64_t at = 0; at < STAGE * from.stride; at += CACHE_LINE)
-                prefetch(from.data, at + STREAM_AHEAD);
+            prefetch_stream(from.data, STREAM_AHEAD, STAGE * from.stride);
         cast_run(to, from, least(count, STAGE));
         to.data += STAGE * to.stride;
         from.data += STAGE * from.stride;

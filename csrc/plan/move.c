@@ -69,7 +69,8 @@ void plan_split_transpose(const CopyPlan *plan, Axis *read, Axis *write, Loop *b
 Work gather_work(const GatherPlan *plan) {
     bool elements = is_element_width(plan->width);
     const Axis *items = innermost(&plan->loop);
-    int64_t indices = plan->loop.count / (items->stride.of[AUX] ? 1 : greatest(items->size, 1));
+    int64_t indices =
+        items->stride.of[AUX] ? plan->loop.count : plan->loop.count / greatest(items->size, 1);
     return (Work){.pattern = elements ? PATTERN_GATHER_ELEMENTS : PATTERN_GATHER_ROWS,
                   .width = plan->width,
                   .bytes = 2 * plan->loop.count * plan->width + indices * plan->index_format.size};

@@ -63,6 +63,7 @@ INLINE int64_t reach_of(const Loop *positions, IndexRule rule) {
                ? loop_span(positions, IN)
                : (reachable(rule) - 1) * magnitude(positions->axes[0].stride.of[IN]);
 }
+
 // The narrowest signed type that holds NOWHERE and every position below `size`.
 DType position_dtype(int64_t size);
 // The shape of x[indices].

@@ -73,11 +73,9 @@ bool is_overwritten(const ScatterPlan *plan) {
         entries *= axis->stride.of[OUT] ? 1 : axis->size;
     }
     bool narrow = plan->loop.count * plan->out_format.size < 32 * entries;
+    int64_t fewest_hits = !narrow ? 2 : plan->rule.size < 64 * KIB ? 4 : 8;
     return (entries >= 16 || plan->loop.rank <= 2) && entries < INT32_MAX &&
-           entries / (!narrow                      ? 2
-                      : plan->rule.size < 64 * KIB ? 4
-                                                   : 8) >=
-               plan->rule.size;
+           entries / fewest_hits >= plan->rule.size;
 }
 
 Work scatter_work(const ScatterPlan *plan) {

@@ -104,7 +104,7 @@ HOT PyObject *small_transpose(const Arguments *arguments, int unused) {
     if (!small_input(arguments->x, &x))
         return NULL;
     int ndim = out.view.shape.ndim = x.view.shape.ndim;
-    int64_t count = small_count(&x.view.shape, SMALL_BYTES);
+    int64_t count = small_count(&x.view.shape, UNTILED_BYTES);
     if (!count || count * x.view.format.size >= UNTILED_BYTES ||
         (axes && (!PyTuple_CheckExact(axes) || PyTuple_GET_SIZE(axes) != ndim)))
         return NULL;

@@ -240,7 +240,7 @@ INLINE void fold_strips(FoldKind kind, bool weighted, DType source, uint64_t fli
     const int64_t out_size =
         kind == FOLD_SUM && !b.finishes ? 8 : dtype_size(b.narrows ? source : f.dtype);
     bool loose = b.format.swapped || b.stride != b.format.size;
-    bool close = b.stride > 0 && b.stride <= 2 * b.format.size;
+    bool close = lie_close(b.stride, b.format.size);
     for (int64_t left = b.columns; left > 0;) {
         int64_t columns = least(left, !loose                      ? MOST_CHUNKS * lanes
                                       : left > 3 * lanes && close ? 4 * lanes

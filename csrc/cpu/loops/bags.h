@@ -25,6 +25,9 @@ typedef struct {
     bool narrows;          // the results have the rows' own dtype instead
 } Bags;
 
+// True if the elements of a row lie side by side, or at most one apart.
+INLINE bool lie_close(int64_t stride, int64_t size) { return stride > 0 && stride <= 2 * size; }
+
 INLINE bool suits_bags(Fold f) {
     return (f.kind == FOLD_SUM || f.kind == FOLD_EXTREME) && is_float(f.dtype) && !f.skipna;
 }

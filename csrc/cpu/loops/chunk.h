@@ -11,6 +11,8 @@ typedef int64_t Chunk64 __attribute__((vector_size(VECTOR_BYTES)));
 typedef float FloatChunk __attribute__((vector_size(VECTOR_BYTES)));
 typedef double DoubleChunk __attribute__((vector_size(VECTOR_BYTES)));
 
+// How many 64-bit numbers a chunk holds.
+enum { WIDE_LANES = VECTOR_BYTES / 8 };
 // A FloatChunk as doubles.
 typedef double WideChunk __attribute__((vector_size(2 * VECTOR_BYTES)));
 

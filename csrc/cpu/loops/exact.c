@@ -60,7 +60,6 @@ static void wide_sums(Partials all, const Lines *lines, DType dtype, const Fold 
 
 // The bits of positive numbers rise with them, and those of negative ones fall.
 INLINE Partial extremes_of_halves(Fold f, DType dtype, const char *line, int64_t length) {
-
     int16_t top_signed = INT16_MIN;
     uint16_t top = 0;
     uint16_t bottom = UINT16_MAX;
@@ -84,8 +83,6 @@ static void half_extremes(Partials all, const Lines *lines, DType dtype, const F
 }
 
 #ifdef __F16C__
-enum { DOUBLE_LANES = VECTOR_BYTES / 8 };
-
 INLINE DoubleChunk load_doubles(const char *halves) {
 #ifdef __AVX512F__
     return _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)halves)));
@@ -111,31 +108,31 @@ INLINE DoubleChunk take_halves(bool skipna, const char *halves, Chunk64 *missing
 }
 
 INLINE Partial sum_halves(bool skipna, const char *line, int64_t length) {
-    enum { CHAINS = 8, STEP = CHAINS * DOUBLE_LANES };
+    enum { CHAINS = 8, STEP = CHAINS * WIDE_LANES };
     DoubleChunk sums[CHAINS] = {0};
     Chunk64 missing = {0};
     int64_t i = 0;
     for (; i + STEP <= length; i += STEP) {
         UNROLLED
         for (int64_t k = 0; k < CHAINS; k++) {
-            const char *at = line + 2 * (i + k * DOUBLE_LANES);
-            if (2 * k * DOUBLE_LANES % CACHE_LINE == 0)
+            const char *at = line + 2 * (i + k * WIDE_LANES);
+            if (2 * k * WIDE_LANES % CACHE_LINE == 0)
                 prefetch(at, STREAM_AHEAD);
             sums[k] = plus_lanes(sums[k], take_halves(skipna, at, &missing));
         }
     }
     DoubleChunk rest = {0};
-    for (; i + DOUBLE_LANES <= length; i += DOUBLE_LANES)
+    for (; i + WIDE_LANES <= length; i += WIDE_LANES)
         rest += take_halves(skipna, line + 2 * i, &missing);
     Chunk last = load_chunk(2, line + 2 * i, 2 * (length - i) % VECTOR_BYTES);
     rest += take_halves(skipna, (const char *)&last, &missing);
     rest +=
         ((sums[0] + sums[1]) + (sums[2] + sums[3])) + ((sums[4] + sums[5]) + (sums[6] + sums[7]));
     Partial p = {0};
-    for (int k = 0; k < DOUBLE_LANES; k++)
+    for (int k = 0; k < WIDE_LANES; k++)
         length -= missing[k];
     UNROLLED
-    for (int half = DOUBLE_LANES / 2; half > 0; half /= 2)
+    for (int half = WIDE_LANES / 2; half > 0; half /= 2)
         rest += (DoubleChunk)lanes_down((Chunk)rest, 8 * half);
     p.total = rest[0];
     p.count = (double)length;
@@ -158,7 +155,7 @@ INLINE void add_half_rows(double *totals, const Entries *e, int64_t i, int n) {
         rows[k] = e->in + e->offsets[i + k];
     const int64_t columns = e->columns;
     int64_t c = 0;
-    for (; c + DOUBLE_LANES <= columns; c += DOUBLE_LANES) {
+    for (; c + WIDE_LANES <= columns; c += WIDE_LANES) {
         DoubleChunk sum = load_doubles(rows[0] + 2 * c);
         UNROLLED
         for (int k = 1; k < n; k++)

@@ -4,7 +4,7 @@
 #include "cpu/loops/fold_entries.h"
 #include "cpu/loops/two_pass.h"
 
-enum { MOST_LANES = 32, PARTIAL_LANES = VECTOR_BYTES / 8 };
+enum { MOST_LANES = 32 };
 
 INLINE void add_lanes(Fold f, Partials lanes, const char *line, int n, int64_t width) {
     const char *rows[FOLD_STEP];
@@ -17,7 +17,7 @@ INLINE void add_lanes(Fold f, Partials lanes, const char *line, int n, int64_t w
 // Whole vectors at a time, which compilers would otherwise take apart.
 INLINE void join_vector(Fold f, Partials to, Partials from) {
 #pragma omp simd
-    for (int i = 0; i < PARTIAL_LANES; i++)
+    for (int i = 0; i < WIDE_LANES; i++)
         store_partial(f, to, i, fold_join(f, load_partial(f, to, i), load_partial(f, from, i)));
 }
 
@@ -26,7 +26,7 @@ INLINE void join_as_tree(Fold f, Partials lanes, int64_t width) {
     UNROLLED
     for (int level = 1; level <= 4; level++) {
         UNROLLED
-        for (int64_t k = 0; k + PARTIAL_LANES <= width >> level; k += PARTIAL_LANES)
+        for (int64_t k = 0; k + WIDE_LANES <= width >> level; k += WIDE_LANES)
             join_vector(f, partials_from(lanes, k), partials_from(lanes, k + (width >> level)));
     }
     UNROLLED
@@ -38,7 +38,7 @@ INLINE void join_as_tree(Fold f, Partials lanes, int64_t width) {
                 store_chunk(8, at + VECTOR_BYTES, VECTOR_BYTES,
                             lanes_down(load_chunk(8, at, VECTOR_BYTES), half));
         }
-        join_vector(f, lanes, partials_from(lanes, PARTIAL_LANES));
+        join_vector(f, lanes, partials_from(lanes, WIDE_LANES));
     }
 }
 
@@ -68,8 +68,7 @@ INLINE Partial fold_long_line(Fold f, const char *line, int64_t length, int64_t 
     start_all(f, lanes, width);
     int64_t i = 0;
     for (; i + FOLD_STEP * width <= length; i += FOLD_STEP * width) {
-        for (int64_t at = 0; at < FOLD_STEP * width * size; at += CACHE_LINE)
-            prefetch(line, i * size + at + STREAM_AHEAD);
+        prefetch_stream(line, i * size + STREAM_AHEAD, FOLD_STEP * width * size);
         add_lanes(f, lanes, line + i * size, FOLD_STEP, width);
     }
     for (; i + width <= length; i += width)

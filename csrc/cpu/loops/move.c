@@ -21,9 +21,7 @@ INLINE void pack_every_second(int64_t size, char *restrict to, const char *restr
     const int64_t step = CACHE_LINE / size * 2;
     int64_t i = 0;
     for (; count >= 256 && i + step < count; i += step) {
-        UNROLLED
-        for (int64_t at = 0; at < 2 * step * size; at += CACHE_LINE)
-            prefetch(from, 2 * i * size + at + STREAM_AHEAD / 2);
+        prefetch_stream(from, 2 * i * size + STREAM_AHEAD / 2, 2 * step * size);
         // Read as numbers twice as wide, pairs need no scalar loop at the end.
         for (int64_t k = i; k < i + step; k++)
             store_bits(size, to, k,

@@ -4,9 +4,8 @@
 
 // The C library copies a few kilobytes with an instruction that is slow to start on some CPUs.
 static void fetch(int64_t *positions, const char *indices, int64_t count) {
-    const int64_t ahead = STREAM_AHEAD;
     for (int64_t at = 0; at < 8 * count; at += VECTOR_BYTES) {
-        prefetch(indices, at + ahead);
+        prefetch(indices, at + STREAM_AHEAD);
         store_chunk(8, (char *)positions + at, 8 * count - at,
                     load_chunk(8, indices + at, 8 * count - at));
     }
@@ -128,8 +127,6 @@ static void spread(int64_t *numbers, int64_t count, int64_t step, int64_t ways) 
         numbers[i] += term & (step * ways - 1);
 }
 
-enum { INDEX_LANES = VECTOR_BYTES / 8 };
-
 #ifdef __AVX2__
 // Bit k is set if lane k, read as unsigned, is below `limit`.
 INLINE unsigned lanes_below(Chunk64 lanes, int64_t limit) {
@@ -142,7 +139,7 @@ INLINE unsigned lanes_below(Chunk64 lanes, int64_t limit) {
 #endif
 }
 
-// Stores the wanted ones of INDEX_LANES numbers of 4 or 8 bytes side by side, and anything after.
+// Stores the wanted ones of WIDE_LANES numbers of 4 or 8 bytes side by side, and anything after.
 INLINE void store_wanted(int64_t size, void *out, Chunk lanes, unsigned wanted) {
 #ifdef __AVX512F__
     __m256i low = _mm512_castsi512_si256((__m512i)lanes);
@@ -191,7 +188,7 @@ static int64_t keep_between(int64_t *positions, int64_t *from, int64_t *to, int6
     int64_t kept = 0;
     int64_t i = 0;
 #ifdef __AVX2__
-    for (; i + INDEX_LANES <= count; i += INDEX_LANES) {
+    for (; i + WIDE_LANES <= count; i += WIDE_LANES) {
         Chunk64 some = (Chunk64)load_chunk(8, (const char *)(positions + i), VECTOR_BYTES);
         unsigned wanted = lanes_below(some - low, high - low);
         compact(positions, kept, i, wanted);
@@ -215,17 +212,17 @@ INLINE int64_t take_share_of(int64_t width, int64_t *positions, char *values, Sh
     int64_t kept = 0;
     int64_t i = 0;
 #ifdef __AVX2__
-    for (; width >= 4 && i + INDEX_LANES <= s.count; i += INDEX_LANES) {
+    for (; width >= 4 && i + WIDE_LANES <= s.count; i += WIDE_LANES) {
         prefetch(s.indices, 8 * i + STREAM_AHEAD);
         prefetch(s.values, width * i + STREAM_AHEAD);
         Chunk64 indices = (Chunk64)load_chunk(8, s.indices + 8 * i, VECTOR_BYTES);
         __asm__("" : "+v"(indices)); // never loaded again
-        if (lanes_below(indices, s.size) != (1U << INDEX_LANES) - 1)
+        if (lanes_below(indices, s.size) != (1U << WIDE_LANES) - 1)
             return NOWHERE;
         unsigned wanted = lanes_below(indices - s.low, s.high - s.low);
         store_wanted(8, positions + kept, (Chunk)indices, wanted);
         store_wanted(width, values + width * kept,
-                     load_chunk(width, s.values + width * i, width * INDEX_LANES), wanted);
+                     load_chunk(width, s.values + width * i, width * WIDE_LANES), wanted);
         kept += __builtin_popcount(wanted);
     }
 #endif

@@ -201,13 +201,13 @@ INLINE void combine_row(Operator op, DType dtype, char *out, const char *in, int
 
 // A store that straddles two cache lines costs as much as two, so a long row is aligned first.
 INLINE void combine_long_row(Operator op, DType dtype, char *out, const char *in, int64_t bytes) {
-    const int64_t ahead = STREAM_AHEAD;
     int64_t head = (int64_t)(-(uintptr_t)out % CACHE_LINE) & -dtype_size(dtype);
     combine_row(op, dtype, out, in, head);
     int64_t at = head;
     for (; at + CACHE_LINE <= bytes; at += CACHE_LINE) {
-        prefetch(out, least(at + ahead, bytes - 1)); // another core may be writing what follows
-        prefetch(in, at + ahead);
+        // Another core may be writing what follows the row.
+        prefetch(out, least(at + STREAM_AHEAD, bytes - 1));
+        prefetch(in, at + STREAM_AHEAD);
         combine_row(op, dtype, out + at, in + at, CACHE_LINE);
     }
     combine_row(op, dtype, out + at, in + at, (bytes - at) & (CACHE_LINE - 1));

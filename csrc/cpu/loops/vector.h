@@ -59,9 +59,8 @@ typedef double ANY_ADDRESS StoredDouble;
 // Copies `width` bytes in words, the last overlapping the one before. `word` is at most `width`,
 // and more than half of it unless it is a cache line.
 INLINE void copy_item(int64_t word, int64_t width, char *to, const char *from) {
-    enum {
-        LONG_ITEM = VECTOR_BYTES == 64 ? 2048 : 512
-    }; // the C library aligns its stores, which is worth a call
+    // The C library aligns its stores, which is worth a call.
+    enum { LONG_ITEM = VECTOR_BYTES == 64 ? 2048 : 512 };
     if (word == CACHE_LINE && width >= LONG_ITEM) {
         memcpy(to, from, (size_t)width);
         return;
