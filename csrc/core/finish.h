@@ -18,6 +18,11 @@ typedef struct {
     double ddof;
 } Finish;
 
+// False if the result is the same however many elements there were.
+INLINE bool needs_counts(Finish finish) {
+    return finish.op != OP_SUM || finish.fills || finish.mode == FINISH_LATER;
+}
+
 INLINE bool is_finite(double x) { return x - x == 0; }
 
 INLINE double variance_of(Fold f, Partial p, double ddof) {

@@ -118,7 +118,7 @@ INLINE double plus(double a, double b) {
 INLINE Partial add_compensated(Partial p, double x) {
     double total = p.total + x;
     double taken = total - p.total;
-    p.error += plus(p.total, -plus(total, -taken)) + plus(x, -taken);
+    p.error += plus(plus(p.total, -plus(total, -taken)), plus(x, -taken));
     p.total = total;
     return p;
 }
@@ -199,7 +199,8 @@ INLINE Partial add_integer(Fold f, Partial p, uint64_t bits, uint64_t weight, in
 INLINE Partial add_double(Fold f, Partial p, double x, double weight) {
     bool skip = f.skipna && x != x;
     if (f.kind == FOLD_COMPENSATED) {
-        p = add_compensated(p, skip ? 0 : x);
+        // Masked, or gcc would add both ways and then choose.
+        p = add_compensated(p, as_double(double_bits(x) & ((uint64_t)skip - 1)));
     } else if (f.kind == FOLD_PRODUCT) {
         p.total *= skip ? 1 : x;
     } else if (f.kind != FOLD_MOMENTS) {

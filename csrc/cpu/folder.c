@@ -113,18 +113,18 @@ static void stage_and_fold_rows(const Folder *folder, Partials all, const Entrie
                           e->slots ? e->slots + first : NULL,
                           e->places ? e->places + first : NULL,
                           e->weights ? e->weights + first : NULL};
-        folder->loops->rows(all, &staged, folder->plan->fold.flip);
+        folder->loops->rows(all, &staged, folder->plan);
     }
 }
 
 void folder_rows(const Folder *folder, Partials all, const Entries *entries, int64_t stride,
                  char *buffer) {
     if (entries->in == buffer || (folder->in_fold_dtype && stride == folder->size))
-        folder->loops->rows(all, entries, folder->plan->fold.flip);
+        folder->loops->rows(all, entries, folder->plan);
     else if (stride == 2 && !entries->slots && !folder->plan->in_format.swapped &&
              sums_halves(folder->plan) && !folder->plan->fold.skipna &&
              LOOPS(exact_loops)->half_rows)
-        LOOPS(exact_loops)->half_rows(all, entries);
+        LOOPS(exact_loops)->half_rows(all, entries, folder->plan);
     else
         stage_and_fold_rows(folder, all, entries, stride, buffer);
     if (folder->counts_here)
@@ -153,7 +153,7 @@ void folder_items(const Folder *folder, Partials all, const Entries *entries) {
 }
 
 void folder_lines(const Folder *folder, Partials all, const Lines *lines) {
-    folder->loops->lines(all, lines, folder->plan->fold.flip);
+    folder->loops->lines(all, lines, folder->plan);
     const int64_t *bounds = lines->bounds;
     for (int64_t j = 0; folder->counts_here && j < lines->count; j++)
         counts_of(all)[j] = (double)(bounds ? bounds[j + 1] - bounds[j] : lines->length);

@@ -49,7 +49,7 @@ INLINE bool sums_halves(const FoldPlan *plan) {
 }
 
 // The loop that takes the lines of a plain reduction as they lie, if there is one.
-INLINE ExactLines *exact_lines_for(const FoldPlan *plan) {
+INLINE LineLoop *exact_lines_for(const FoldPlan *plan) {
     const Fold *f = &plan->fold;
     if (plan->via == f->dtype || f->counts != f->skipna || plan->partner ||
         plan->via != plan->in_format.dtype ||
@@ -68,7 +68,7 @@ INLINE ExactLines *exact_lines_for(const FoldPlan *plan) {
 }
 
 // Swapped bytes are put in order in `buffer` first, so that they get the same result.
-INLINE void fold_exactly(const FoldPlan *plan, ExactLines *exact, Partials all, Lines lines,
+INLINE void fold_exactly(const FoldPlan *plan, LineLoop *exact, Partials all, Lines lines,
                          char *buffer) {
     if (plan->in_format.swapped) {
         int64_t size = plan->in_format.size;
@@ -77,7 +77,7 @@ INLINE void fold_exactly(const FoldPlan *plan, ExactLines *exact, Partials all, 
         lines.in = buffer;
         lines.pitch = lines.length * size;
     }
-    exact(all, &lines, plan->via, &plan->fold);
+    exact(all, &lines, plan);
 }
 
 void folder_open(Folder *folder, const FoldPlan *plan);

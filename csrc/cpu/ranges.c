@@ -168,11 +168,12 @@ static void fold_as_lines(const RangeTile *tile, const int64_t *bounds, int64_t 
 }
 
 static void fold_partials(const RangeTile *tile, const int64_t *bounds, int64_t count) {
-    enum { SHORTEST_AVERAGE_LINE = 6 };
     const FoldPlan *plan = tile->folder->plan;
+    // These take a short line in one masked vector.
+    bool masks = plan->fold.kind == FOLD_SUM || plan->fold.kind == FOLD_EXTREME;
     bool lines = tile->columns == 1 && !plan->fold.weighted && !may_drop(plan) &&
                  !(plan->grouping.order && plan->fold.kind == FOLD_POSITION) &&
-                 bounds[count] - bounds[0] >= SHORTEST_AVERAGE_LINE * count;
+                 bounds[count] - bounds[0] >= (masks ? 3 : 6) * count;
     (lines ? fold_as_lines : fold_by_slots)(tile, bounds, count);
 }
 

@@ -6,7 +6,7 @@
 
 typedef struct {
     Folder folder;
-    ExactLines *exact;
+    LineLoop *exact;
     const Loop *kept, *entries;
     int64_t pieces;
     int64_t span;       // entries in a piece

@@ -130,10 +130,8 @@ static HOT void fold_one_line(const FoldPlan *plan) {
     uint64_t results[2];
     Lines line = {plan->in, 1, 0, plan->entries.count};
     const FoldLoops *loops = fold_loops_for(&plan->fold);
-    if (is_direct(plan))
-        loops->lines((Partials){(char *)fields, 8, 0}, &line, plan->fold.flip);
-    else
-        exact_lines_for(plan)((Partials){(char *)fields, 8, 0}, &line, plan->via, &plan->fold);
+    (is_direct(plan) ? loops->lines : exact_lines_for(plan))((Partials){(char *)fields, 8, 0},
+                                                             &line, plan);
     loops->finish((char *)&results[0], (char *)&results[1], (Partials){(char *)fields, 8, 0}, 1,
                   &plan->fold, &plan->finish, (double)line.length);
     put_one(plan, plan->out, &results[0]);
@@ -147,14 +145,14 @@ static void fold_along_lines(const FoldPlan *plan) {
     Partials all = {(char *)fields, 8 * plan->kept.count, 0};
     const FoldLoops *loops = fold_loops_for(&plan->fold);
     Lines lines = {.count = plan->kept.count, .length = plan->entries.count};
-    ExactLines *exact = lies_packed(plan, &plan->entries) ? exact_lines_for(plan) : NULL;
+    LineLoop *exact = lies_packed(plan, &plan->entries) ? exact_lines_for(plan) : NULL;
     if (exact) {
         lines.in = plan->in;
         lines.pitch = plan->kept.axes[0].stride.of[IN];
         fold_exactly(plan, exact, all, lines, buffer.bytes);
     } else {
         lines.in = read_lines(plan, &buffer, &plan->kept, &plan->entries, &lines.pitch);
-        loops->lines(all, &lines, plan->fold.flip);
+        loops->lines(all, &lines, plan);
     }
     deliver(plan, loops, all, 0, plan->kept.count);
 }
@@ -174,7 +172,7 @@ static void fold_down_columns(const FoldPlan *plan) {
         places[k] = k;
     }
     loops->start(all, rows.columns);
-    loops->rows(all, &rows, plan->fold.flip);
+    loops->rows(all, &rows, plan);
     deliver(plan, loops, all, 0, plan->kept.count);
 }
 
@@ -197,7 +195,7 @@ bool fold_if_settled_early(const FoldPlan *plan) {
     int64_t pitch = plan->kept.axes[0].stride.of[IN];
     for (int64_t first = 0; first < plan->kept.count; first += MOST_SHORT_RESULTS) {
         int64_t count = least(MOST_SHORT_RESULTS, plan->kept.count - first);
-        loops->lines(all, &(Lines){plan->in + first * pitch, count, pitch, 128}, plan->fold.flip);
+        loops->lines(all, &(Lines){plan->in + first * pitch, count, pitch, 128}, plan);
         for (int64_t i = 0; i < count; i++)
             if (!settles_truth(plan->fold, load_partial(plan->fold, all, i)))
                 return false;

@@ -134,9 +134,12 @@ INLINE Chunk load_chunk(int64_t size, const char *in, int64_t bytes) {
     tail = bytes & 2 ? tail << 16 | load_bits(2, in + (bytes & -4), 0) : tail;
     return chunk | (chunk_of(4, tail) & leading_bytes(bytes) & ~words);
 #else
-    Chunk part = {0};
-    memcpy(&part, in, (size_t)bytes);
-    return part;
+    // In registers, since a wide load cannot be served from narrower stores.
+    uint64_t tail = bytes & 1 ? load_bits(1, in, bytes - 1) : 0;
+    tail = bytes & 2 ? tail << 16 | load_bits(2, in + (bytes & -4), 0) : tail;
+    tail = bytes & 4 ? tail << 32 | load_bits(4, in + (bytes & -8), 0) : tail;
+    return (Chunk)(bytes & 8 ? (Chunk64){(int64_t)load_bits(8, in, 0), (int64_t)tail}
+                             : (Chunk64){(int64_t)tail, 0});
 #endif
 }
 

@@ -35,17 +35,28 @@ typedef struct {
     const int64_t *bounds;
 } Lines;
 
-// Lines shorter than this are folded an element at a time.
+// Line j alone, for elements of `size` bytes.
+INLINE Lines line_among(Lines l, int64_t j, int64_t size) {
+    int64_t place = l.bounds ? l.bounds[j] : l.place;
+    int64_t length = l.bounds ? l.bounds[j + 1] - place : l.length;
+    return (Lines){l.in + j * l.pitch + (place - l.place) * size, 1, 0, length, place};
+}
+
+// Overwrites partial j with that of line j. Takes no weights.
+typedef void LineLoop(Partials all, const Lines *lines, const FoldPlan *plan);
+typedef void RowLoop(Partials all, const Entries *entries, const FoldPlan *plan);
+
+// Lines shorter than this hardly repay joining the lanes of a vector.
 enum { SHORTEST_VECTOR_LINE = 32 };
+
 // These leave the count field to the caller, unless the fold counts itself.
 typedef struct {
     void (*start)(Partials all, int64_t count);
-    void (*rows)(Partials all, const Entries *entries, uint64_t flip);
+    RowLoop *rows;
     // As `rows` for one column, with entry i at element i of `in`. Gives up, and returns false,
     // at a slot that is not below `limit`.
     bool (*items)(Partials all, const Entries *entries, uint64_t flip, uint64_t limit);
-    // Overwrites partial j with that of line j. Takes no weights.
-    void (*lines)(Partials all, const Lines *lines, uint64_t flip);
+    LineLoop *lines;
     void (*join)(Partials to, Partials from, int64_t count);
     // `uniform` is the count of every partial, unless the fold keeps counts.
     void (*finish)(char *out, char *second, Partials all, int64_t count, const Fold *fold,

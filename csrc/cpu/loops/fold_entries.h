@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/loops/key_chunks.h"
+#include "cpu/loops/sum_chunks.h"
 
 INLINE void start_all(Fold f, Partials all, int64_t count) {
     INDEPENDENT
@@ -16,13 +17,13 @@ INLINE void join_all(Fold f, Partials to, Partials from, int64_t count) {
 }
 
 // Adds `n` rows to the same partials, so that these are loaded and stored once for all of them.
-INLINE void add_rows(Fold f, Partials all, const char *const *rows, Step step, int n,
-                     int64_t columns) {
+INLINE void add_rows(Fold f, DType source, Partials all, const char *const *rows, Step step, int n,
+                     int64_t first, int64_t end) {
     INDEPENDENT
-    for (int64_t c = 0; c < columns; c++) {
+    for (int64_t c = first; c < end; c++) {
         UNROLLED
         for (int k = 0; k < n; k++)
-            step.bits[k] = load_bits(dtype_size(f.dtype), rows[k], c);
+            step.bits[k] = convert_bits(f.dtype, source, load_bits(dtype_size(source), rows[k], c));
         store_partial(f, all, c, fold_add(f, load_partial(f, all, c), &step, n));
     }
 }
@@ -37,12 +38,12 @@ INLINE Step step_at(Fold f, const Entries *e, int64_t i, int n) {
     return step;
 }
 
-INLINE void add_entries(Fold f, Partials all, const Entries *e, int64_t i, int n) {
+INLINE void add_entries(Fold f, DType source, Partials all, const Entries *e, int64_t i, int n) {
     const char *rows[FOLD_STEP];
     UNROLLED
     for (int k = 0; k < n; k++)
         rows[k] = e->in + e->offsets[i + k];
-    const int size = dtype_size(f.dtype);
+    const int size = dtype_size(source);
     const Step step = step_at(f, e, i, n);
     all = partials_from(all, e->slots ? e->slots[i] : 0);
     // Prefetches are spread along wide rows, so that memory and arithmetic overlap.
@@ -51,7 +52,10 @@ INLINE void add_entries(Fold f, Partials all, const Entries *e, int64_t i, int n
         int64_t columns = least(part, e->columns - first);
         for (int64_t k = i; (e->ahead || e->reach) && k < i + n; k++)
             prefetch_beyond(e, k, first * size, columns * size);
-        add_rows(f, partials_from(all, first), rows, step, n, columns);
+        Partials some = partials_from(all, first);
+        int64_t done =
+            sums_floats(f) && !f.counts ? sum_rows(f, source, some, rows, n, columns) : 0;
+        add_rows(f, source, some, rows, step, n, done, columns);
         UNROLLED
         for (int k = 0; k < n; k++)
             rows[k] += columns * size;
@@ -72,22 +76,26 @@ INLINE bool share_a_slot(const int64_t *slots, int count) {
     return !differences;
 }
 
-INLINE void fold_rows(Fold f, Partials all, const Entries *entries) {
-    Entries e = *entries;
-    for (int64_t k = 0; k < least(e.ahead, e.count); k++)
-        prefetch_row(e.in, e.offsets[k], e.columns * dtype_size(f.dtype));
-    if (keeps_keys(f.kind)) {
-        fold_key_rows(f, all, entries);
-        return;
-    }
+INLINE void fold_rows_of(Fold f, DType source, Partials all, Entries e) {
     for (int64_t i = 0; i < e.count;) {
         if (i + FOLD_STEP <= e.count && (!e.slots || share_a_slot(e.slots + i, FOLD_STEP))) {
-            add_entries(f, all, &e, i, FOLD_STEP);
+            add_entries(f, source, all, &e, i, FOLD_STEP);
             i += FOLD_STEP;
         } else {
-            add_entries(f, all, &e, i++, 1);
+            add_entries(f, source, all, &e, i++, 1);
         }
     }
+}
+
+INLINE void fold_rows(Fold f, Partials all, const Entries *e, const FoldPlan *plan) {
+    for (int64_t k = 0; k < least(e->ahead, e->count); k++)
+        prefetch_row(e->in, e->offsets[k], e->columns * dtype_size(f.dtype));
+    if (keeps_keys(f.kind))
+        fold_key_rows(f, all, e);
+    else if (sums_floats(f) && f.skipna && !needs_counts(plan->finish))
+        fold_rows_of(without_counts(f), f.dtype, all, *e);
+    else
+        fold_rows_of(f, f.dtype, all, *e);
 }
 
 INLINE Partial add_items(Fold f, Partial p, const Entries *e, int64_t i, int n) {

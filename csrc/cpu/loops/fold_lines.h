@@ -2,6 +2,8 @@
 #pragma once
 
 #include "cpu/loops/fold_entries.h"
+
+#include "cpu/loops/sum_lines.h"
 #include "cpu/loops/two_pass.h"
 
 enum { MOST_LANES = 32 };
@@ -11,7 +13,7 @@ INLINE void add_lanes(Fold f, Partials lanes, const char *line, int n, int64_t w
     UNROLLED
     for (int k = 0; k < n; k++)
         rows[k] = line + k * width * dtype_size(f.dtype);
-    add_rows(f, lanes, rows, (Step){{0}}, n, width);
+    add_rows(f, f.dtype, lanes, rows, (Step){{0}}, n, 0, width);
 }
 
 // Whole vectors at a time, which compilers would otherwise take apart.
@@ -105,6 +107,7 @@ INLINE Partial sum_bytes(Fold f, const char *line, int64_t length) {
 INLINE Partial fold_line(Fold f, const char *line, int64_t length, int64_t place) {
     if (keeps_keys(f.kind))
         return fold_key_line(f, line, length, place);
+
 #ifdef __AVX2__
     if (f.kind == FOLD_INTEGER_SUM && dtype_size(f.dtype) == 1)
         return sum_bytes(f, line, length);
@@ -120,12 +123,14 @@ INLINE Partial fold_line(Fold f, const char *line, int64_t length, int64_t place
     return p;
 }
 
-INLINE void fold_lines(Fold f, Partials all, const Lines *lines) {
-    Lines l = *lines;
+INLINE void fold_lines(Fold f, Partials all, const Lines *lines, const FoldPlan *plan) {
+    if (sums_floats(f)) {
+        sum_lines(f, f.dtype, all, lines, plan);
+        return;
+    }
+    const Lines l = *lines;
     for (int64_t j = 0; !f.weighted && j < l.count; j++) {
-        int64_t place = l.bounds ? l.bounds[j] : l.place;
-        int64_t length = l.bounds ? l.bounds[j + 1] - place : l.length;
-        const char *line = l.in + j * l.pitch + (place - l.place) * dtype_size(f.dtype);
-        store_partial(f, all, j, fold_line(f, line, length, place));
+        Lines line = line_among(l, j, dtype_size(f.dtype));
+        store_partial(f, all, j, fold_line(f, line.in, line.length, line.place));
     }
 }

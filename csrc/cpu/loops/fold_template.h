@@ -27,7 +27,7 @@ INLINE void finish_all(Fold f, Finish finish, char *out, char *second, Partials 
 // A plain sum is spared the division that a mean needs.
 INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t count, bool counted,
                        Finish finish, double uniform) {
-    if (finish.op == OP_SUM && !finish.fills && f.kind != FOLD_MOMENTS && !keeps_keys(f.kind))
+    if (!needs_counts(finish) && f.kind != FOLD_MOMENTS && !keeps_keys(f.kind))
         finish_all(f, (Finish){OP_SUM, finish.mode}, out, second, all, count, false, 0);
     else if (counted || f.counts)
         finish_all(f, finish, out, second, all, count, true, 0);
@@ -39,15 +39,15 @@ INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t co
     static void name##_start(Partials all, int64_t count) {                                        \
         start_all(constant_fold(__VA_ARGS__, 0), all, count);                                      \
     }                                                                                              \
-    static void name##_rows(Partials all, const Entries *entries, uint64_t flip) {                 \
-        fold_rows(constant_fold(__VA_ARGS__, flip), all, entries);                                 \
+    static void name##_rows(Partials all, const Entries *entries, const FoldPlan *plan) {          \
+        fold_rows(constant_fold(__VA_ARGS__, plan->fold.flip), all, entries, plan);                \
     }                                                                                              \
     static bool name##_items(Partials all, const Entries *entries, uint64_t flip,                  \
                              uint64_t limit) {                                                     \
         return fold_any_items(constant_fold(__VA_ARGS__, flip), all, entries, limit);              \
     }                                                                                              \
-    static void name##_lines(Partials all, const Lines *lines, uint64_t flip) {                    \
-        fold_lines(constant_fold(__VA_ARGS__, flip), all, lines);                                  \
+    static void name##_lines(Partials all, const Lines *lines, const FoldPlan *plan) {             \
+        fold_lines(constant_fold(__VA_ARGS__, plan->fold.flip), all, lines, plan);                 \
     }                                                                                              \
     static void name##_join(Partials to, Partials from, int64_t count) {                           \
         join_all(constant_fold(__VA_ARGS__, 0), to, from, count);                                  \

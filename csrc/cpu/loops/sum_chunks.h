@@ -1,0 +1,152 @@
+// The rules of core/fold.h for float sums, a chunk at a time.
+#pragma once
+
+#include "cpu/loops/fold.h"
+#include "cpu/loops/halves.h"
+
+INLINE bool sums_floats(Fold f) {
+    return (f.kind == FOLD_SUM || f.kind == FOLD_COMPENSATED) && !f.weighted;
+}
+
+// a + b or a - b, for a `sign` of 1 or -1, on the units that `plus` uses.
+INLINE DoubleChunk add_signed(DoubleChunk a, double sign, DoubleChunk b) {
+#ifdef __AVX512F__
+    return _mm512_fmadd_pd(b, _mm512_set1_pd(sign), a);
+#elif defined(__FMA__)
+    return _mm256_fmadd_pd(b, _mm256_set1_pd(sign), a);
+#else
+    return a + sign * b;
+#endif
+}
+
+typedef struct {
+    DoubleChunk total, error;
+} Sums;
+
+// Conversions keep the adders busy, and so does half of a two-sum.
+INLINE Sums add_terms(Fold f, Sums s, DoubleChunk terms) {
+    if (f.kind != FOLD_COMPENSATED)
+        return (Sums){f.dtype == FLOAT32 ? add_signed(s.total, 1, terms) : s.total + terms};
+    DoubleChunk total = s.total + terms;
+    DoubleChunk taken = total - s.total;
+    DoubleChunk lost = add_signed(s.total, -1, add_signed(total, -1, taken));
+    return (Sums){total, s.error + add_signed(lost, 1, add_signed(terms, -1, taken))};
+}
+
+INLINE Sums join_sums(Fold f, Sums a, Sums b) {
+    a.error += b.error;
+    return f.kind == FOLD_COMPENSATED ? add_terms(f, a, b.total) : (Sums){a.total + b.total};
+}
+
+INLINE Chunk nans_to_zeros(DType dtype, Chunk terms) {
+#ifdef __AVX512F__
+    // A digit for each class of number: 8 gives +0 for both kinds of NaN, and 0 keeps the rest.
+    const __m512i table = _mm512_set1_epi32(0x88);
+    return dtype == FLOAT32 ? (Chunk)_mm512_fixupimm_ps((__m512)terms, (__m512)terms, table, 0)
+                            : (Chunk)_mm512_fixupimm_pd((__m512d)terms, (__m512d)terms, table, 0);
+#else
+    return terms & ~nan_lanes(dtype, terms);
+#endif
+}
+
+// The low or high half of a chunk of float32.
+INLINE DoubleChunk doubles_of(Chunk floats, bool high) {
+#ifdef __AVX512F__
+    return _mm512_cvtps_pd(high ? _mm512_extractf32x8_ps((__m512)floats, 1)
+                                : _mm512_castps512_ps256((__m512)floats));
+#elif defined(__AVX2__)
+    return _mm256_cvtps_pd(high ? _mm256_extractf128_ps((__m256)floats, 1)
+                                : _mm256_castps256_ps128((__m256)floats));
+#elif defined(__x86_64__)
+    return _mm_cvtps_pd(high ? _mm_movehl_ps((__m128)floats, (__m128)floats) : (__m128)floats);
+#else
+    return (DoubleChunk){((FloatChunk)floats)[high ? 2 : 0], ((FloatChunk)floats)[high ? 3 : 1]};
+#endif
+}
+
+// WIDE_LANES narrow floats. Converting straight from memory saves a shuffle.
+INLINE DoubleChunk load_doubles(DType source, const char *in) {
+    const int size = dtype_size(source);
+    Chunk narrow = load_chunk(size, in, size * WIDE_LANES);
+#ifdef __AVX512F__
+    if (source == FLOAT16)
+        return _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)in)));
+#elif defined(__AVX2__)
+    if (source == FLOAT16)
+        return _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const __m128i *)in)));
+#endif
+    return doubles_of(size == 2 ? floats_of(source, narrow) : narrow, false);
+}
+
+// What a chunk of the fold's dtype holds: one chunk of doubles, or two.
+typedef struct {
+    DoubleChunk of[2];
+} Terms;
+
+// Lanes from `count` on get -0. If the fold counts, each NaN adds 1 to every 32 bits of its lane
+// in `missing`.
+INLINE Terms load_terms(Fold f, DType source, const char *in, int64_t count, Chunk32 *missing) {
+    const int64_t size = dtype_size(f.dtype);
+    const int64_t in_size = dtype_size(source);
+    const bool whole = __builtin_constant_p(count) && count * size == VECTOR_BYTES;
+    if (size == 4 && whole && !f.skipna)
+        return (Terms){{load_doubles(source, in), load_doubles(source, in + WIDE_LANES * in_size)}};
+    Chunk terms = load_chunk(in_size, in, count * in_size);
+    terms = source == f.dtype ? terms : floats_of(source, terms);
+    if (!whole)
+        terms |= ~leading_bytes(count * size) & chunk_of(size, identity(OP_SUM, f.dtype));
+    if (f.counts)
+        *missing -= (Chunk32)nan_lanes(f.dtype, terms);
+    terms = f.skipna ? nans_to_zeros(f.dtype, terms) : terms;
+    return size == 4 ? (Terms){{doubles_of(terms, false), doubles_of(terms, true)}}
+                     : (Terms){{(DoubleChunk)terms}};
+}
+
+INLINE Fold without_counts(Fold f) {
+    f.counts = false;
+    return f;
+}
+
+// These two move a field of WIDE_LANES partials, if the fold has it.
+INLINE DoubleChunk load_lanes(Fold f, Partials all, int field, int64_t i) {
+    if (!has_field(f, field))
+        return (DoubleChunk){0};
+    return (DoubleChunk)load_chunk(8, all.data + field * all.pitch + 8 * (all.first + i),
+                                   VECTOR_BYTES);
+}
+
+INLINE void store_lanes(Fold f, Partials all, int field, int64_t i, DoubleChunk lanes) {
+    if (has_field(f, field))
+        store_chunk(8, all.data + field * all.pitch + 8 * (all.first + i), VECTOR_BYTES,
+                    (Chunk)lanes);
+}
+
+// As add_rows, to the bit, for as many columns as fill chunks. Returns that number.
+INLINE int64_t sum_rows(Fold f, DType source, Partials all, const char *const *rows, int n,
+                        int64_t columns) {
+    const int64_t lanes = VECTOR_BYTES / dtype_size(f.dtype);
+    int64_t c = 0;
+    for (; c + lanes <= columns; c += lanes) {
+        Terms terms[FOLD_STEP];
+        UNROLLED
+        for (int k = 0; k < n; k++)
+            terms[k] = load_terms(f, source, rows[k] + c * dtype_size(source), lanes, NULL);
+        UNROLLED
+        for (int64_t h = 0; h < lanes / WIDE_LANES; h++) {
+            const int64_t i = c + h * WIDE_LANES;
+            Sums s = {load_lanes(f, all, FIELD_TOTAL, i), load_lanes(f, all, FIELD_ERROR, i)};
+            if (f.kind == FOLD_COMPENSATED || n < FOLD_STEP) {
+                UNROLLED
+                for (int k = 0; k < n; k++)
+                    s = add_terms(f, s, terms[k].of[h]);
+            } else {
+                Sums pair = add_terms(f, (Sums){terms[0].of[h]}, terms[1].of[h]);
+                Sums other = add_terms(f, (Sums){terms[2].of[h]}, terms[3].of[h]);
+                s = add_terms(f, s, add_terms(f, pair, other.total).total);
+            }
+            store_lanes(f, all, FIELD_TOTAL, i, s.total);
+            store_lanes(f, all, FIELD_ERROR, i, s.error);
+        }
+    }
+    return c;
+}
