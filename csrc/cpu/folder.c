@@ -154,9 +154,17 @@ void folder_items(const Folder *folder, Partials all, const Entries *entries) {
 
 void folder_lines(const Folder *folder, Partials all, const Lines *lines) {
     folder->loops->lines(all, lines, folder->plan);
-    const int64_t *bounds = lines->bounds;
-    for (int64_t j = 0; folder->counts_here && j < lines->count; j++)
-        counts_of(all)[j] = (double)(bounds ? bounds[j + 1] - bounds[j] : lines->length);
+    if (lines->bounds)
+        folder_count_ranges(folder, all, lines->bounds, lines->count, 1);
+    for (int64_t j = 0; folder->counts_here && !lines->bounds && j < lines->count; j++)
+        counts_of(all)[j] = (double)lines->length;
+}
+
+void folder_count_ranges(const Folder *folder, Partials all, const int64_t *bounds, int64_t ranges,
+                         int64_t columns) {
+    for (int64_t s = 0; folder->counts_here && s < ranges; s++)
+        for (int64_t c = 0; c < columns; c++)
+            counts_of(all)[s * columns + c] = (double)(bounds[s + 1] - bounds[s]);
 }
 
 void folder_join(const Folder *folder, Partials to, Partials from, int64_t count) {

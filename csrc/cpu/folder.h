@@ -95,6 +95,9 @@ void folder_rows(const Folder *folder, Partials all, const Entries *entries, int
                  char *buffer);
 void folder_items(const Folder *folder, Partials all, const Entries *entries);
 void folder_lines(const Folder *folder, Partials all, const Lines *lines);
+// Sets the counts of a row of partials for each range of entries, unless the loops keep them.
+void folder_count_ranges(const Folder *folder, Partials all, const int64_t *bounds, int64_t ranges,
+                         int64_t columns);
 void folder_join(const Folder *folder, Partials to, Partials from, int64_t count);
 // Joins `copies` groups of `count` partials into the first, as a tree.
 void folder_join_copies(const Folder *folder, Partials all, int64_t copies, int64_t count);

@@ -103,14 +103,18 @@ static void fill_slots(int64_t *slots, int64_t count, const int64_t *bounds, int
 
 // Any fold: each entry is added to the partials of its range.
 static void fold_by_slots(const RangeTile *tile, const int64_t *bounds, int64_t count) {
-    const Folder *folder = tile->folder;
-    const FoldPlan *plan = folder->plan;
+    const FoldPlan *plan = tile->folder->plan;
+    Folder uncounted = *tile->folder;
+    uncounted.counts_here = false;
+    const Folder *folder = may_drop(plan) ? tile->folder : &uncounted;
     Partials all = partials_of(tile->space);
     char *buffer = tile->space->elements;
     int64_t ahead = clamp(4 * KIB / (tile->columns * plan->in_format.size), 4, 32);
     bool straight = tile->columns == 1 && reads_in_order(plan);
     Lookups l;
     folder_start(folder, all, count * tile->columns);
+    if (folder == &uncounted)
+        folder_count_ranges(tile->folder, all, bounds, count, tile->columns);
     for (int64_t first = bounds[0], segment = 0; first < bounds[count]; first += STAGE) {
         int64_t n = least(STAGE, bounds[count] - first);
         fill_slots(l.slots, n, bounds, count, &segment, first, tile->columns);
@@ -248,7 +252,13 @@ static bool open_bags(const RangeTile *tile, Bags *bags, BagLists *lists, const 
                    .weights = lists->weights,
                    .bounds = lists->bounds,
                    .count = count,
-                   .prefetch = bag_prefetch(plan, length)};
+                   .prefetch = tile->packed ? PREFETCH_NOTHING : bag_prefetch(plan, length)};
+    if (tile->packed) {
+        bags->in = tile->packed;
+        bags->format.swapped = false;
+        bags->stride = plan->in_format.size;
+        bags->pitch = packed_pitch(plan, tile->columns);
+    }
     return true;
 }
 
@@ -258,10 +268,7 @@ static void bags_to_partials(const RangeTile *tile, Bags bags) {
     bags.out = all.data;
     bags.out_pitch = tile->columns * field_size(f, FIELD_TOTAL);
     LOOPS(bag_loops)->fold(&f, &bags);
-    for (int64_t bag = 0; f.counts && bag < bags.count; bag++)
-        for (int64_t c = 0; c < tile->columns; c++)
-            store_field(f, all, FIELD_COUNT, bag * tile->columns + c,
-                        double_bits((double)(bags.bounds[bag + 1] - bags.bounds[bag])));
+    folder_count_ranges(tile->folder, all, bags.bounds, bags.count, tile->columns);
 }
 
 static void swap_targets(const Bags *bags) {

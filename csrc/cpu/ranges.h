@@ -13,8 +13,14 @@ typedef struct {
     Workspace *space;
     BadIndex *bad;
     int64_t column, columns;
-    int64_t at; // the tile's offset in the input
+    int64_t at;         // the tile's offset in the input
+    const char *packed; // if not NULL, a buffer that has the tile's part of every row
 } RangeTile;
+
+INLINE int64_t packed_pitch(const FoldPlan *plan, int64_t columns) {
+    int64_t bytes = columns * plan->in_format.size;
+    return bytes < CACHE_LINE ? bytes : round_up(bytes, CACHE_LINE);
+}
 
 // True if rows of several columns are folded in registers.
 bool folds_bags(const Folder *folder);

@@ -5,12 +5,16 @@
 // part of any long one. The parts of long segments join afterwards.
 #include "cpu/ranges.h"
 
+enum { STRIP_BYTES = 512 * 1024, NARROWEST_STRIP = 32 };
+
 typedef struct {
     Folder folder;
     Grouping grouping;
     int64_t cell, cells; // a segment of more than `cell` entries is long
     int64_t tile_span, tiles_in_line, tiles;
     Partials parts; // by cell, side and kept step; side 1 is a segment that starts in the cell
+    char *strips;   // if not NULL, `strip_bytes` for each worker to pack its part of the table in
+    int64_t strip_bytes;
     atomic_bool has_long;
     BadIndex bad;
 } Segmented;
@@ -70,6 +74,15 @@ static void join_long_segment(Segmented *job, const RangeTile *tile, int64_t cel
 typedef void CellTask(Segmented *job, const RangeTile *tile, int64_t cell, int64_t begin,
                       int64_t end);
 
+static void pack_strip(const Segmented *job, RangeTile *tile, int worker) {
+    const FoldPlan *plan = job->folder.plan;
+    char *strip = job->strips + worker * job->strip_bytes;
+    copy_tile(packed_run(strip, plan->in_format.dtype), packed_pitch(plan, tile->columns),
+              run_at(plan->in + tile->at, innermost(&plan->kept)->stride.of[IN], plan->in_format),
+              plan->entries.axes[0].stride.of[IN], plan->entries.count, tile->columns);
+    tile->packed = strip;
+}
+
 static void visit_cells(Segmented *job, Block block, CellTask *task) {
     const Loop *kept = &job->folder.plan->kept;
     const Grouping *g = &job->grouping;
@@ -83,6 +96,9 @@ static void visit_cells(Segmented *job, Block block, CellTask *task) {
                           least(job->tile_span, line - within)};
         tile.at = locate(kept, tile.column).of[IN];
         int64_t cell = unit - number * job->cells;
+        int64_t reads = least(job->cells - cell, block.end - unit) * job->cell;
+        if (job->strips && reads >= 2 * job->folder.plan->entries.count)
+            pack_strip(job, &tile, block.worker);
         int64_t begin = segment_from(g, cell * job->cell, 0, g->size);
         for (; cell < job->cells && unit < block.end; cell++, unit++) {
             int64_t end =
@@ -96,12 +112,26 @@ static void visit_cells(Segmented *job, Block block, CellTask *task) {
 static void fold_block(void *job, Block block) { visit_cells(job, block, fold_cell); }
 static void join_block(void *job, Block block) { visit_cells(job, block, join_long_segment); }
 
-static int64_t choose_tile_span(const Folder *folder) {
+// A strided table whose rows are each read many times is staged, a strip of columns at a time.
+// Returns how many columns fit the buffer, or 0 if the table is read in place.
+static int64_t widest_strip(const Folder *folder) {
+    const FoldPlan *plan = folder->plan;
+    const Axis *across = innermost(&plan->kept);
+    int64_t rows = plan->entries.count;
+    if (!plan->indices.data || !folds_bags(folder) || across->size == 1 || plan->entries.rank > 1 ||
+        is_packed(run_at(NULL, across->stride.of[IN], plan->in_format), plan->in_format.dtype) ||
+        rows == 0 || plan->grouping.count < 3 * rows)
+        return 0;
+    int64_t columns = STRIP_BYTES / rows / plan->in_format.size;
+    return columns >= across->size ? across->size : columns / NARROWEST_STRIP * NARROWEST_STRIP;
+}
+
+static int64_t choose_tile_span(const Folder *folder, int64_t strip) {
     const FoldPlan *plan = folder->plan;
     const Grouping *g = &plan->grouping;
     int64_t line = innermost(&plan->kept)->size;
-    int64_t widest = SLOTS / 2;
-    if (entries_are_finest(plan) && g->count >= 128) {
+    int64_t widest = strip ? least(strip, SLOTS / 2) : SLOTS / 2;
+    if (!strip && entries_are_finest(plan) && g->count >= 128) {
         // A table is quicker read by rows, however far apart their elements lie, if it stays in the
         // cache or its rows are added in registers. A few columns at a time do stay there.
         bool large = plan->entries.count * line * plan->in_format.size > 512 * KIB;
@@ -122,7 +152,8 @@ Status cpu_segments(Call *call, const FoldPlan *plan) {
     job.bad = (BadIndex){0};
     folder_open(&job.folder, plan);
     int64_t line = innermost(&plan->kept)->size;
-    job.tile_span = choose_tile_span(&job.folder);
+    int64_t strip = widest_strip(&job.folder);
+    job.tile_span = choose_tile_span(&job.folder, strip);
     job.tiles_in_line = ceil_div(line, job.tile_span);
     job.tiles = plan->kept.count / line * job.tiles_in_line;
     // A cell's short segments have fewer than two cells of entries.
@@ -140,7 +171,12 @@ Status cpu_segments(Call *call, const FoldPlan *plan) {
     work.slow_bytes = 16 * job.tiles * (plan->grouping.count + plan->grouping.size);
     Launch launch;
     TRY(call_launch(call, work, &launch));
+    job.strips = NULL;
+    job.strip_bytes = round_up(plan->entries.count * packed_pitch(plan, job.tile_span), CACHE_LINE);
+    if (strip)
+        TRY(call_scratch(call, launch.blocks > 1 ? call->cores : 1, job.strip_bytes, &job.strips));
     cpu_run_blocks(call, work, launch.blocks, fold_block, &job);
+    job.strips = NULL;
     TRY(report_bad_index(&job.bad, plan->rule));
     if (job.has_long)
         cpu_run_blocks(call, work, launch.blocks, join_block, &job);

@@ -14,12 +14,11 @@ typedef struct {
     int chunks;
     bool loose;      // its elements are strided or byte-swapped
     int64_t lanes;   // in use in each chunk
-    int64_t columns; // the last chunks may overlap those before them
+    int64_t columns; // the last chunk may overlap the one before
 } Strip;
 
 INLINE int64_t first_column(Strip s, int64_t chunk) {
-    return chunk == 0 || chunk < s.chunks - 2 ? chunk * s.lanes
-                                              : least(chunk * s.lanes, s.columns - s.lanes);
+    return chunk == 0 || chunk < s.chunks - 1 ? chunk * s.lanes : s.columns - s.lanes;
 }
 
 // Lanes past the strip's last hold anything.
@@ -104,58 +103,59 @@ INLINE Chunk lanes_of(Fold f, Total total) {
                                   : (Chunk)total.floats;
 }
 
-INLINE Total add_lanes(Fold f, Total total, Chunk terms, Chunk weight) {
+INLINE Total add_lanes(Strip s, Total total, Chunk terms, Chunk weight) {
+    const Fold f = s.f;
     if (f.kind == FOLD_EXTREME)
         total.keys = greater_keys(f, total.keys, terms ^ chunk_of(dtype_size(f.dtype), f.flip));
     else if (f.dtype == FLOAT64)
         total.doubles += f.weighted ? (DoubleChunk)terms * (DoubleChunk)weight : (DoubleChunk)terms;
+    else if (f.weighted)
+        total.floats += (FloatChunk)terms * (FloatChunk)weight;
+    else if (s.source == FLOAT16 && s.chunks > 2) // the adders are busy converting
+        total.floats = plus_floats(total.floats, (FloatChunk)terms);
     else
-        total.floats += f.weighted ? (FloatChunk)terms * (FloatChunk)weight : (FloatChunk)terms;
+        total.floats += (FloatChunk)terms;
     return total;
 }
 
-INLINE void fold_run(Strip s, const Bags *b, Chunk *totals, int64_t begin, int64_t end) {
-    const int size = dtype_size(s.f.dtype);
+INLINE void prefetch_strip(Strip s, const Bags *b, int64_t i) {
     const int64_t spacing = s.loose && s.chunks > 1 ? 2 : 1; // at most
-    const int64_t bytes = spacing * s.chunks * VECTOR_BYTES / size * dtype_size(s.source);
+    const int64_t bytes =
+        spacing * s.chunks * VECTOR_BYTES / dtype_size(s.f.dtype) * dtype_size(s.source);
     const int64_t last_byte = s.columns * (s.loose ? b->stride : dtype_size(s.source)) - 1;
     const bool sideways = b->prefetch == PREFETCH_NEXT_STRIP;
-    const int64_t beside = sideways ? bytes : 0;
     const int64_t ahead = sideways ? 0 : least(SPARE_POSITIONS, 4 * KIB / bytes);
+    int64_t next = b->rows[i + ahead] * b->pitch + (sideways ? bytes : 0);
+    UNROLLED
+    for (int64_t at = 0; at < bytes; at += CACHE_LINE)
+        prefetch(b->in, next + (at + CACHE_LINE < bytes / spacing ? at : least(at, last_byte)));
+    prefetch(b->in, next + last_byte);
+}
+
+INLINE void fold_run(Strip s, const Bags *b, Chunk *totals, Chunk start, int64_t begin,
+                     int64_t end) {
+    const int size = dtype_size(s.f.dtype);
     Total running[MOST_CHUNKS];
     UNROLLED
     for (int k = 0; k < s.chunks; k++)
-        running[k] =
-            total_of(chunk_of(size, identity(s.f.kind == FOLD_SUM ? OP_SUM : OP_MAX, s.f.dtype)));
+        running[k] = total_of(start);
     for (int64_t i = begin; i < end; i++) {
-        if (b->prefetch) {
-            int64_t next = b->rows[i + ahead] * b->pitch + beside;
-            UNROLLED
-            for (int64_t at = 0; at < bytes; at += CACHE_LINE)
-                prefetch(b->in, next + least(at, last_byte));
-            prefetch(b->in, next + last_byte);
-        }
+        if (b->prefetch)
+            prefetch_strip(s, b, i);
         const char *row = b->in + b->rows[i] * b->pitch;
         Chunk weight = chunk_of(size, s.f.weighted ? load_bits(size, b->weights, i) : 0);
         UNROLLED
         for (int k = 0; k < s.chunks; k++)
-            running[k] = add_lanes(s.f, running[k], load_lanes(s, b, row, k), weight);
+            running[k] = add_lanes(s, running[k], load_lanes(s, b, row, k), weight);
     }
     UNROLLED
     for (int k = 0; k < s.chunks; k++)
         totals[k] = lanes_of(s.f, running[k]);
 }
 
-// As result_of does, this turns the -0 of an empty sum into 0 and makes every NaN the same.
-INLINE Chunk finish_lanes(Fold f, Chunk total, bool divides, int64_t count) {
-    const int size = dtype_size(f.dtype);
-    if (f.kind == FOLD_EXTREME)
-        total ^= chunk_of(size, f.flip);
-    else if (f.dtype == FLOAT64)
-        total = (Chunk)((divides ? (DoubleChunk)total / (double)count : (DoubleChunk)total) + 0.0);
-    else
-        total = (Chunk)((divides ? (FloatChunk)total / (float)count : (FloatChunk)total) + 0.0F);
-    return canonical_lanes(f.dtype, total);
+INLINE Chunk mean_of(Fold f, Chunk total, int64_t count) {
+    return f.dtype == FLOAT64 ? (Chunk)((DoubleChunk)total / (double)count)
+                              : (Chunk)((FloatChunk)total / (float)count);
 }
 
 INLINE Chunk load_target(Strip s, const char *out, int64_t chunk) {
@@ -172,27 +172,28 @@ INLINE void store_results(Strip s, const Bags *b, char *out, int64_t chunk, Chun
         store_chunk(size, out + first_column(s, chunk) * size, s.lanes * size, results);
 }
 
-// Runs of float32 terms meet in float64.
-INLINE void sum_long_bag(Strip s, const Bags *b, char *out, int64_t begin, int64_t end) {
+// The runs of a long float32 bag meet in float64.
+INLINE void sum_long_bag(Strip s, const Bags *b, char *out, Chunk start, int64_t begin,
+                         int64_t end) {
     Chunk totals[MOST_CHUNKS];
     WideChunk wide[MOST_CHUNKS];
+#pragma GCC unroll 1
     for (int k = 0; k < s.chunks; k++)
-        wide[k] = b->updates
-                      ? __builtin_convertvector((FloatChunk)load_target(s, out, k), WideChunk)
-                      : -(WideChunk){0};
+        wide[k] = __builtin_convertvector((FloatChunk)(b->updates ? load_target(s, out, k) : start),
+                                          WideChunk);
     for (int64_t first = begin; first < end; first += LONGEST_NARROW_RUN) {
-        fold_run(s, b, totals, first, least(first + LONGEST_NARROW_RUN, end));
+        fold_run(s, b, totals, start, first, least(first + LONGEST_NARROW_RUN, end));
         UNROLLED
         for (int k = 0; k < s.chunks; k++)
             wide[k] += __builtin_convertvector((FloatChunk)totals[k], WideChunk);
     }
+#pragma GCC unroll 1
     for (int64_t k = 0; k < s.chunks; k++)
         if (b->finishes) {
             WideChunk total = b->averages ? wide[k] / (double)(end - begin) : wide[k];
-            Chunk rounded = (Chunk) __builtin_convertvector(total, FloatChunk);
-            store_results(s, b, out, k,
-                          b->updates ? canonical_lanes(FLOAT32, rounded)
-                                     : finish_lanes(s.f, rounded, false, 0));
+            store_results(
+                s, b, out, k,
+                canonical_lanes(FLOAT32, (Chunk) __builtin_convertvector(total, FloatChunk)));
         } else {
             for (int64_t at = 0; at < s.lanes * 8; at += VECTOR_BYTES)
                 store_chunk(8, out + first_column(s, k) * 8 + at, s.lanes * 8 - at,
@@ -202,35 +203,39 @@ INLINE void sum_long_bag(Strip s, const Bags *b, char *out, int64_t begin, int64
 
 INLINE void fold_strip(Strip s, Bags b) {
     const int size = dtype_size(s.f.dtype);
-    const bool updates = s.f.kind == FOLD_SUM && !s.f.weighted && b.updates;
+    const bool sums = s.f.kind == FOLD_SUM;
+    const bool updates = sums && !s.f.weighted && b.updates;
     b.updates = updates;
+    // As in result_of, a finished sum is never -0.
+    const Chunk start = chunk_of(
+        size, sums && b.finishes && !updates ? 0 : identity(sums ? OP_SUM : OP_MAX, s.f.dtype));
     for (int64_t bag = 0; bag < b.count; bag++) {
         int64_t begin = b.bounds[bag];
         int64_t end = b.bounds[bag + 1];
         if (updates && begin == end)
             continue;
         char *out = b.out + (updates && b.labels ? b.labels[bag] : bag) * b.out_pitch;
-        if (s.f.kind == FOLD_SUM && size == 4 &&
-            (end - begin > LONGEST_NARROW_RUN || !b.finishes)) {
-            sum_long_bag(s, &b, out, begin, end);
+        if (sums && size == 4 &&
+            __builtin_expect(end - begin > LONGEST_NARROW_RUN || !b.finishes, 0)) {
+            sum_long_bag(s, &b, out, start, begin, end);
             continue;
         }
         Chunk totals[MOST_CHUNKS];
-        fold_run(s, &b, totals, begin, end);
+        fold_run(s, &b, totals, start, begin, end);
         if (updates) {
             UNROLLED
             for (int64_t k = 0; k < s.chunks; k++)
-                totals[k] = canonical_lanes(
-                    s.f.dtype, lanes_of(s.f, add_lanes(s.f, total_of(totals[k]),
-                                                       load_target(s, out, k), totals[k])));
-        } else if (b.finishes) {
+                totals[k] = lanes_of(
+                    s.f, add_lanes(s, total_of(totals[k]), load_target(s, out, k), totals[k]));
+        } else if (sums && b.finishes && b.averages) {
             UNROLLED
             for (int64_t k = 0; k < s.chunks; k++)
-                totals[k] = finish_lanes(s.f, totals[k], b.averages, end - begin);
+                totals[k] = mean_of(s.f, totals[k], end - begin);
         }
+        const Chunk flip = chunk_of(size, b.finishes ? s.f.flip : 0);
         UNROLLED
         for (int64_t k = 0; k < s.chunks; k++)
-            store_results(s, &b, out, k, totals[k]);
+            store_results(s, &b, out, k, canonical_lanes(s.f.dtype, totals[k] ^ flip));
     }
 }
 
@@ -251,18 +256,17 @@ INLINE void fold_strips(FoldKind kind, bool weighted, DType source, uint64_t fli
             fold_strip((Strip){f, source, 1, true, columns, columns}, b);
         else if (columns < lanes)
             fold_strip((Strip){f, source, 1, false, columns % lanes, columns}, b);
-        else if (columns == lanes)
-            fold_strip((Strip){f, source, 1, false, lanes, lanes}, b);
-        else if (columns <= 2 * lanes)
-            fold_strip((Strip){f, source, 2, false, lanes, columns}, b);
-        else if (columns <= 3 * lanes)
-            fold_strip((Strip){f, source, 3, false, lanes, columns}, b);
-        else if (columns <= 4 * lanes)
-            fold_strip((Strip){f, source, 4, false, lanes, columns}, b);
-        else if (columns <= 6 * lanes)
-            fold_strip((Strip){f, source, 6, false, lanes, columns}, b);
         else
-            fold_strip((Strip){f, source, MOST_CHUNKS, false, lanes, columns}, b);
+            switch (ceil_div(columns, lanes)) {
+#define CASE(CHUNKS)                                                                               \
+    case CHUNKS:                                                                                   \
+        fold_strip((Strip){f, source, CHUNKS, false, lanes, columns}, b);                          \
+        break;
+                CASE(1)
+                CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(MOST_CHUNKS)
+#undef CASE
+                    default : break;
+            }
         left -= columns;
         b.in += left > 0 ? columns * b.stride : 0;
         b.out += left > 0 ? columns * out_size : 0;

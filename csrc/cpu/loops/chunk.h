@@ -53,8 +53,16 @@ INLINE Chunk nan_lanes(DType dtype, Chunk a) {
 }
 
 INLINE Chunk canonical_lanes(DType dtype, Chunk a) {
-    return select_lanes(nan_lanes(dtype, a), chunk_of(dtype_size(dtype), from_double(dtype, NAN)),
-                        a);
+    Chunk nan = chunk_of(dtype_size(dtype), from_double(dtype, NAN));
+#ifdef __AVX512F__
+    if (dtype == FLOAT32)
+        return (Chunk)_mm512_mask_mov_ps((__m512)a, _mm512_cmpunord_ps_mask((__m512)a, (__m512)a),
+                                         (__m512)nan);
+    return (Chunk)_mm512_mask_mov_pd((__m512d)a, _mm512_cmpunord_pd_mask((__m512d)a, (__m512d)a),
+                                     (__m512d)nan);
+#else
+    return select_lanes(nan_lanes(dtype, a), nan, a);
+#endif
 }
 
 // a > b ? a : b, which is b wherever either is NaN.

@@ -23,6 +23,17 @@ INLINE Chunk floats_of(DType source, Chunk halves) {
 #endif
 }
 
+// As `plus`.
+INLINE FloatChunk plus_floats(FloatChunk a, FloatChunk b) {
+#ifdef __AVX512F__
+    return _mm512_fmadd_ps(b, _mm512_set1_ps(1), a);
+#elif defined(__FMA__)
+    return _mm256_fmadd_ps(b, _mm256_set1_ps(1), a);
+#else
+    return a + b;
+#endif
+}
+
 #ifdef __F16C__
 INLINE FloatChunk load_halves(const void *halves, int64_t i) {
     const void *first = (const char *)halves + 2 * i;
