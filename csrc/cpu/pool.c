@@ -7,11 +7,26 @@
 #include <stdalign.h>
 #include <stdatomic.h>
 #include <time.h>
+#ifdef __x86_64__
+#include <xmmintrin.h>
+#endif
 
 // About twice the cost of a wake-up: calls in a loop find the workers ready.
 static const double SPIN_SECONDS = 120e-6;
 // After this long an idle worker gives way, in case it shares a core with the caller.
 static const double GREEDY_SECONDS = 5e-6;
+
+// Rounding and subnormals must not depend on which thread runs a block. On x86-64 one register
+// decides them, and the whole environment takes far longer to copy.
+#ifdef __x86_64__
+typedef unsigned FloatMode;
+static void get_float_mode(FloatMode *mode) { *mode = _mm_getcsr(); }
+static void set_float_mode(const FloatMode *mode) { _mm_setcsr(*mode); }
+#else
+typedef fenv_t FloatMode;
+static void get_float_mode(FloatMode *mode) { (void)fegetenv(mode); }
+static void set_float_mode(const FloatMode *mode) { (void)fesetenv(mode); }
+#endif
 
 // A ticket is the right to run one block. Tickets only ever rise, so one that a worker claims late
 // cannot belong to a later job.
@@ -23,9 +38,10 @@ static struct {
     void *context;
     atomic_int threads;
     int shares;
+    FloatMode float_mode;
     _Atomic int64_t next_block[THREAD_LIMIT]; // of each share
     alignas(CACHE_LINE) _Atomic int64_t finished_tickets;
-    alignas(CACHE_LINE) fenv_t environment;
+
     alignas(CACHE_LINE) atomic_bool in_use;
     atomic_bool caller_asleep;
     atomic_int sleepers;
@@ -50,13 +66,20 @@ static void relax(void) {
 #endif
 }
 
-// True until a wait that began with *deadline == 0 has spun for long enough.
-static bool keep_spinning(double *deadline) {
+typedef struct {
+    int64_t spins;
+    double start, seconds;
+} Wait;
+
+// True until the wait has spun for long enough. Reading the clock would delay a short one.
+static bool keep_spinning(Wait *wait) {
     relax();
+    if (++wait->spins < 32)
+        return true;
     double now = monotonic_seconds();
-    if (*deadline == 0)
-        *deadline = now + SPIN_SECONDS;
-    return now < *deadline;
+    wait->start = wait->start ? wait->start : now;
+    wait->seconds = now - wait->start;
+    return wait->seconds < SPIN_SECONDS;
 }
 
 // Each thread begins with a share of its own, so that call after call finds the same data in the
@@ -78,9 +101,8 @@ static bool run_one_block(int worker) {
         if (ticket >= end || worker >= pool.threads)
             return false;
     } while (!atomic_compare_exchange_weak(&pool.next_ticket, &ticket, ticket + 1));
-    // Rounding and subnormals must not depend on which thread runs a block.
     if (worker)
-        (void)fesetenv(&pool.environment);
+        set_float_mode(&pool.float_mode);
     pool.task(pool.context, take_block(worker), worker);
     if (++pool.finished_tickets == end && pool.caller_asleep) {
         pthread_mutex_lock(&pool.lock);
@@ -102,13 +124,13 @@ static void sleep_until_woken(int worker) {
 
 static void *work(void *number) {
     int worker = (int)(intptr_t)number;
-    for (double deadline = 0;;) {
+    for (Wait wait = {0};;) {
         if (run_one_block(worker)) {
-            deadline = 0;
-        } else if (!keep_spinning(&deadline)) {
+            wait = (Wait){0};
+        } else if (!keep_spinning(&wait)) {
             sleep_until_woken(worker);
-            deadline = 0;
-        } else if (monotonic_seconds() > deadline - SPIN_SECONDS + GREEDY_SECONDS) {
+            wait = (Wait){0};
+        } else if (wait.seconds > GREEDY_SECONDS) {
             sched_yield();
         }
     }
@@ -173,8 +195,8 @@ static void wake_workers(bool brief) {
 }
 
 static void wait_for_claimed_blocks(int64_t end) {
-    for (double deadline = 0; pool.finished_tickets != end;) {
-        if (keep_spinning(&deadline))
+    for (Wait wait = {0}; pool.finished_tickets != end;) {
+        if (keep_spinning(&wait))
             continue;
         pthread_mutex_lock(&pool.lock);
         pool.caller_asleep = true;
@@ -191,7 +213,7 @@ void pool_run(PoolTask *task, void *context, int64_t blocks, int threads, bool b
             task(context, block, 0);
         return;
     }
-    (void)fegetenv(&pool.environment);
+    get_float_mode(&pool.float_mode);
     pool.task = task;
     pool.context = context;
     atomic_store_explicit(&pool.threads, threads, memory_order_relaxed);
