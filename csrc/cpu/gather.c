@@ -22,19 +22,6 @@ typedef struct {
     int64_t first, count; // of the items
 } Strip;
 
-static GatherTile part_of(const GatherTile *tile, int64_t line, int64_t item, int64_t lines,
-                          int64_t items) {
-    Offsets at =
-        advance(advance((Offsets){{0}}, tile->lines.stride, line), tile->items.stride, item);
-    GatherTile part = *tile;
-    part.out += at.of[OUT];
-    part.in += at.of[IN];
-    part.indices += at.of[AUX];
-    part.lines.size = least(lines, tile->lines.size - line);
-    part.items.size = least(items, tile->items.size - item);
-    return part;
-}
-
 static void fill_tile(const GatherPlan *plan, const GatherTile *tile) {
     for (int64_t line = 0; line < tile->lines.size; line++)
         for (int64_t i = 0; i < tile->items.size; i++) {

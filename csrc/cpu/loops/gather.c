@@ -311,7 +311,7 @@ static __attribute__((noinline)) int64_t gather_any(const GatherTile *tile, cons
 }
 
 static int64_t gather_with(const GatherTile *tile, const Hints *hints) {
-    if (!is_packed_tile(tile))
+    if (!is_packed_tile(tile) || (tile->items.size < BATCH && !hints->ahead && !hints->sweep))
         return gather_any(tile, hints);
     return tile->width == 16 ? gather_packed_width(16, tile, hints)
                              : WITH_SIZE(tile->width, gather_packed_width, tile, hints);
@@ -319,7 +319,7 @@ static int64_t gather_with(const GatherTile *tile, const Hints *hints) {
 
 // Looks ahead along the lines, or along the items of a single line. The last steps have no
 // indices to look ahead to.
-static int64_t gather_ahead(const GatherTile *tile, const Hints *hints) {
+static int64_t gather_ahead_once(const GatherTile *tile, const Hints *hints) {
     GatherTile part = *tile;
     Axis *axis = &part.items;
     int64_t distance = clamp(BYTES_AHEAD / tile->width, 2, ITEMS_AHEAD);
@@ -351,6 +351,18 @@ static int64_t gather_ahead(const GatherTile *tile, const Hints *hints) {
     return done + gather_with(&part, hints);
 }
 
+// What is fetched for the next of several long lines would be gone before its turn.
+static int64_t gather_ahead(const GatherTile *tile, const Hints *hints) {
+    if (tile->items.size * CACHE_LINE < 256 * KIB || !tile->items.stride.of[AUX])
+        return gather_ahead_once(tile, hints);
+    int64_t done = 0;
+    for (int64_t line = 0; line < tile->lines.size && done == line * tile->items.size; line++) {
+        GatherTile part = part_of(tile, line, 0, 1, tile->items.size);
+        done += gather_ahead_once(&part, hints);
+    }
+    return done;
+}
+
 // Only whole cache lines are worth streaming, and single elements only if prefetches are not
 // competing with them for the core's buffers.
 static bool can_stream(const GatherTile *tile, const GatherTuning *tuning) {
@@ -362,10 +374,7 @@ static bool can_stream(const GatherTile *tile, const GatherTuning *tuning) {
 
 static __attribute__((noinline)) int64_t gather_fields(const GatherTile *tile) {
     int64_t done = shuffle_lines(tile);
-    GatherTile rest = *tile;
-    rest.out += done * tile->lines.stride.of[OUT];
-    rest.in += done * tile->lines.stride.of[IN];
-    rest.lines.size -= done;
+    GatherTile rest = part_of(tile, done, 0, INT64_MAX, INT64_MAX);
     return done * tile->items.size + gather_with(&rest, &NO_HINTS);
 }
 

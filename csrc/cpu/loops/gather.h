@@ -15,6 +15,20 @@ typedef struct {
     uint64_t last; // the largest index allowed, read as unsigned
 } GatherTile;
 
+// Up to `lines` lines and `items` items, from those given on.
+INLINE GatherTile part_of(const GatherTile *tile, int64_t line, int64_t item, int64_t lines,
+                          int64_t items) {
+    Offsets at =
+        advance(advance((Offsets){{0}}, tile->lines.stride, line), tile->items.stride, item);
+    GatherTile part = *tile;
+    part.out += at.of[OUT];
+    part.in += at.of[IN];
+    part.indices += at.of[AUX];
+    part.lines.size = least(lines, tile->lines.size - line);
+    part.items.size = least(items, tile->items.size - item);
+    return part;
+}
+
 typedef struct {
     bool prefetch;       // fetch the items that later indices name
     bool stream;         // write around the cache
