@@ -300,8 +300,8 @@ static void choose_bands(Bins *job) {
                  across->size >= BAND && entries_are_finest(plan);
     if (across->stride.of[AUX] || brief)
         band_own_ids(job);
-    else if (across->size >= BAND / 4 && job->size * BAND <= BAND_PARTIALS)
-        job->band = BAND;
+    else if (across->size >= BAND / 4 && job->size * (BAND / 4) <= 2 * BAND_PARTIALS)
+        job->band = clamp(floor_power_of_two(BAND_PARTIALS / job->size), BAND / 4, BAND);
 }
 
 Status cpu_bins(Call *call, const FoldPlan *plan) {

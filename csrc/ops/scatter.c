@@ -199,7 +199,9 @@ static Status on_cpu(Scatter *job) {
         return by_grouping(job);
     if (is_accurate_in_place(job->op, dtype, count)) {
         // Bins are then only for sharing a few long lines among the cores.
-        bool shares = (job->op == OP_SUM || is_extreme(job->op)) && count >= 16 * KIB && dense &&
+        bool long_lines = count >= 16 * KIB || (job->along && count >= 16 * (size + 16) &&
+                                                view_bytes(&job->placed.indices) >= 32 * MIB);
+        bool shares = (job->op == OP_SUM || is_extreme(job->op)) && long_lines && dense &&
                       count >= 3 * size && (job->along || has_narrow_rows(job));
         return shares ? through_bins(job) : in_place(job);
     }
