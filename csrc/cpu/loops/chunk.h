@@ -23,6 +23,9 @@ typedef double WideChunk __attribute__((vector_size(2 * VECTOR_BYTES)));
 #define INTRINSIC(name, kind, a, b) ((Chunk)_mm256_##name((__m256##kind)(a), (__m256##kind)(b)))
 #endif
 
+// Before an AVX-512 mask is widened. Else gcc 12 may spill it narrow and reload it wide.
+#define SETTLE_MASK(mask) __asm__("" : "+r"(mask))
+
 INLINE Chunk chunk_of(int64_t size, uint64_t bits) {
     return size == 1   ? (Chunk){0} + (int8_t)bits
            : size == 2 ? (Chunk)((Chunk16){0} + (int16_t)bits)
@@ -50,6 +53,20 @@ INLINE Chunk nan_lanes(DType dtype, Chunk a) {
     return dtype == FLOAT32   ? (Chunk)((FloatChunk)a != (FloatChunk)same)
            : dtype == FLOAT64 ? (Chunk)((DoubleChunk)a != (DoubleChunk)same)
                               : (Chunk){0};
+}
+
+// Where either float is NaN.
+INLINE Chunk unordered_lanes(DType dtype, Chunk a, Chunk b) {
+#ifdef __AVX512F__
+    if (dtype == FLOAT32)
+        return (Chunk)_mm512_movm_epi32(_mm512_cmpunord_ps_mask((__m512)a, (__m512)b));
+    return (Chunk)_mm512_movm_epi64(_mm512_cmpunord_pd_mask((__m512d)a, (__m512d)b));
+#elif defined(__AVX2__)
+    return dtype == FLOAT32 ? (Chunk)_mm256_cmp_ps((__m256)a, (__m256)b, _CMP_UNORD_Q)
+                            : (Chunk)_mm256_cmp_pd((__m256d)a, (__m256d)b, _CMP_UNORD_Q);
+#else
+    return nan_lanes(dtype, a) | nan_lanes(dtype, b);
+#endif
 }
 
 INLINE Chunk canonical_lanes(DType dtype, Chunk a) {
@@ -116,6 +133,52 @@ INLINE uint64_t set_bytes(Chunk mask) {
     const uint64_t spread = UINT64_C(0x0102040810204080);
     Chunk64 words = (Chunk64)mask;
     return (words[0] & ones) * spread >> 56 | (words[1] & ones) * spread >> 56 << 8;
+#endif
+}
+
+// Bit k is set if lane k of the two is equal.
+INLINE uint64_t equal_bits(DType dtype, Chunk a, Chunk b) {
+    const int size = dtype_size(dtype);
+#ifdef __AVX512F__
+    if (size == 8) {
+        uint8_t bits = dtype == FLOAT64 ? _mm512_cmpeq_pd_mask((__m512d)a, (__m512d)b)
+                                        : _mm512_cmpeq_epi64_mask((__m512i)a, (__m512i)b);
+        SETTLE_MASK(bits);
+        return bits;
+    }
+    if (size == 4) {
+        uint16_t bits = dtype == FLOAT32 ? _mm512_cmpeq_ps_mask((__m512)a, (__m512)b)
+                                         : _mm512_cmpeq_epi32_mask((__m512i)a, (__m512i)b);
+        SETTLE_MASK(bits);
+        return bits;
+    }
+    if (size == 2) {
+        uint32_t bits = _mm512_cmpeq_epi16_mask((__m512i)a, (__m512i)b);
+        SETTLE_MASK(bits);
+        return bits;
+    }
+    return _mm512_cmpeq_epi8_mask((__m512i)a, (__m512i)b);
+#else
+    Chunk equal = dtype == FLOAT32   ? (Chunk)((FloatChunk)a == (FloatChunk)b)
+                  : dtype == FLOAT64 ? (Chunk)((DoubleChunk)a == (DoubleChunk)b)
+                  : size == 1        ? a == b
+                  : size == 2        ? (Chunk)((Chunk16)a == (Chunk16)b)
+                  : size == 4        ? (Chunk)((Chunk32)a == (Chunk32)b)
+                                     : (Chunk)((Chunk64)a == (Chunk64)b);
+#ifdef __AVX2__
+    return size == 8   ? (uint32_t)_mm256_movemask_pd((__m256d)equal)
+           : size == 4 ? (uint32_t)_mm256_movemask_ps((__m256)equal)
+           : size == 2 ? (uint32_t)_mm_movemask_epi8(
+                             _mm_packs_epi16(_mm256_castsi256_si128((__m256i)equal),
+                                             _mm256_extracti128_si256((__m256i)equal, 1)))
+                       : set_bytes(equal);
+#else
+    uint64_t bytes = set_bytes(equal);
+    uint64_t bits = 0;
+    for (int k = 0; size > 1 && k < VECTOR_BYTES / size; k++)
+        bits |= (bytes >> k * size & 1) << k;
+    return size > 1 ? bits : bytes;
+#endif
 #endif
 }
 

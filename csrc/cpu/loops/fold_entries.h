@@ -1,7 +1,7 @@
 // The fold loops in which rows or single items enter partials in memory.
 #pragma once
 
-#include "cpu/loops/key_chunks.h"
+#include "cpu/loops/key_lines.h"
 #include "cpu/loops/sum_chunks.h"
 
 INLINE void start_all(Fold f, Partials all, int64_t count) {

@@ -1,19 +1,41 @@
-// The rules of core/fold.h for keys, a chunk at a time, and the fold loops that are built on them.
+// The rules of core/fold.h for keys, a chunk at a time, and the loop over rows of them.
 #pragma once
 
 #include "cpu/loops/chunk.h"
 #include "cpu/loops/fold.h"
 
 INLINE Chunk greater_keys(Fold f, Chunk best, Chunk keys) {
+#ifdef __AVX512F__
+    Chunk tested = f.skipna ? best : keys;
+    if (f.dtype == FLOAT32)
+        return (Chunk)_mm512_mask_max_ps((__m512)keys,
+                                         _mm512_cmpord_ps_mask((__m512)tested, (__m512)tested),
+                                         (__m512)keys, (__m512)best);
+    if (f.dtype == FLOAT64)
+        return (Chunk)_mm512_mask_max_pd((__m512d)keys,
+                                         _mm512_cmpord_pd_mask((__m512d)tested, (__m512d)tested),
+                                         (__m512d)keys, (__m512d)best);
+#endif
     Chunk greater = greater_lanes(f.dtype, keys, best);
     return f.skipna ? select_lanes(nan_lanes(f.dtype, best), keys, greater)
                     : greater | nan_lanes(f.dtype, keys);
 }
 
 INLINE Chunk keys_beat(Fold f, Chunk keys, Chunk best) {
-    Chunk nan_wins = f.skipna ? nan_lanes(f.dtype, best) & ~nan_lanes(f.dtype, keys)
-                              : nan_lanes(f.dtype, keys) & ~nan_lanes(f.dtype, best);
-    return lanes_above(f.dtype, keys, best) | nan_wins;
+    if (!is_float(f.dtype))
+        return lanes_above(f.dtype, keys, best);
+    Chunk tested = f.skipna ? keys : best;
+#ifdef __AVX512F__
+    if (f.dtype == FLOAT32)
+        return (Chunk)_mm512_movm_epi32(_mm512_mask_cmpnle_ps_mask(
+            _mm512_cmpord_ps_mask((__m512)tested, (__m512)tested), (__m512)keys, (__m512)best));
+    return (Chunk)_mm512_movm_epi64(_mm512_mask_cmpnle_pd_mask(
+        _mm512_cmpord_pd_mask((__m512d)tested, (__m512d)tested), (__m512d)keys, (__m512d)best));
+#else
+    Chunk loses = f.dtype == FLOAT32 ? (Chunk)((FloatChunk)keys <= (FloatChunk)best)
+                                     : (Chunk)((DoubleChunk)keys <= (DoubleChunk)best);
+    return ~(loses | nan_lanes(f.dtype, tested));
+#endif
 }
 
 INLINE Chunk load_keys(Fold f, const char *in, int64_t bytes) {
@@ -26,9 +48,8 @@ typedef struct {
     Chunk best, other;
 } Extremes;
 
-INLINE Extremes add_keys(Fold f, Extremes e, Chunk keys) {
-    Chunk reversed = keys ^ chunk_of(dtype_size(f.dtype), reversal(f.dtype));
-    return (Extremes){greater_keys(f, e.best, keys), greater_keys(f, e.other, reversed)};
+INLINE Extremes extremes_of(Fold f, Chunk keys) {
+    return (Extremes){keys, keys ^ chunk_of(dtype_size(f.dtype), reversal(f.dtype))};
 }
 
 INLINE Extremes join_extremes(Fold f, Extremes a, Extremes b) {
@@ -57,7 +78,8 @@ INLINE void locate_in_rows(Fold f, char *keys_at, uint64_t *places, const KeyRow
         Chunk keys = load_keys(f, r->rows[k] + at, bytes);
         Chunk wins = keys_beat(f, keys, best);
         number += chunk_of(size, 1);
-        best = select_lanes(wins, keys, best);
+        // Not by way of `wins`, for which the next row would have to wait.
+        best = greater_keys(f, best, keys);
         winners = select_lanes(wins, number, winners);
     }
     if (!set_bytes(winners > 0))
@@ -92,7 +114,7 @@ INLINE void add_key_rows(Fold f, Partials all, const KeyRows *r, int64_t at, int
     if (f.kind == FOLD_RANGE)
         e.other = load_chunk(size, best + all.pitch, bytes);
     for (int k = 0; k < r->count; k++)
-        e = add_keys(f, e, load_keys(f, r->rows[k] + at, bytes));
+        e = join_extremes(f, e, extremes_of(f, load_keys(f, r->rows[k] + at, bytes)));
     store_chunk(size, best, bytes, e.best);
     if (f.kind == FOLD_RANGE)
         store_chunk(size, best + all.pitch, bytes, e.other);
@@ -122,125 +144,4 @@ INLINE void fold_key_rows(Fold f, Partials all, const Entries *entries) {
         if (at < bytes)
             add_key_rows(f, to, &r, at, bytes % VECTOR_BYTES);
     }
-}
-
-// The offset of the first element that `key` does not beat. Another thread may have changed the
-// line since the key was found, and then it is the last.
-INLINE int64_t find_key(Fold f, const char *line, int64_t bytes, uint64_t key) {
-    const int size = dtype_size(f.dtype);
-    Chunk best = chunk_of(size, key);
-    // Backwards through a short line, there is no exit to mispredict.
-    if (bytes <= 512) {
-        int64_t first = bytes - size;
-        for (int64_t at = (bytes - 1) & -VECTOR_BYTES; at >= 0; at -= VECTOR_BYTES) {
-            uint64_t found = set_bytes(~keys_beat(f, best, load_keys(f, line + at, bytes - at)));
-            int64_t here = (at + __builtin_ctzll(found | UINT64_C(1) << 63)) | -(int64_t)!found;
-            first = (int64_t)((uint64_t)here < (uint64_t)first ? here : first);
-        }
-        return first;
-    }
-    for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {
-        uint64_t found = set_bytes(~keys_beat(f, best, load_keys(f, line + at, bytes - at)));
-        if (found)
-            return least(at + __builtin_ctzll(found), bytes - size);
-    }
-    return bytes - size;
-}
-
-INLINE Extremes lane_extremes(Fold f, const char *line, int64_t bytes) {
-    enum { CHAINS = 4, STEP_BYTES = CHAINS * VECTOR_BYTES };
-    const int size = dtype_size(f.dtype);
-    Chunk lowest = chunk_of(size, lowest_key(f));
-    Extremes e[CHAINS] = {{lowest, lowest}, {lowest, lowest}, {lowest, lowest}, {lowest, lowest}};
-    int64_t at = 0;
-    if (bytes >= STEP_BYTES) {
-        for (; at + STEP_BYTES <= bytes; at += STEP_BYTES) {
-            UNROLLED
-            for (int64_t k = 0; k < CHAINS; k++) {
-                if (k * VECTOR_BYTES % CACHE_LINE == 0)
-                    prefetch(line, at + k * VECTOR_BYTES + STREAM_AHEAD);
-                e[k] = add_keys(f, e[k], load_keys(f, line + at + k * VECTOR_BYTES, VECTOR_BYTES));
-            }
-        }
-        e[0] = join_extremes(f, join_extremes(f, e[0], e[1]), join_extremes(f, e[2], e[3]));
-    }
-    // An extreme may see an element twice: the last chunk overlaps, or repeats the first element.
-    if (bytes >= VECTOR_BYTES)
-        for (; at < bytes; at += VECTOR_BYTES)
-            e[0] = add_keys(f, e[0],
-                            load_keys(f, line + least(at, bytes - VECTOR_BYTES), VECTOR_BYTES));
-    else if (bytes > 0)
-        e[0] = add_keys(f, e[0],
-                        select_lanes(leading_bytes(bytes), load_keys(f, line, bytes),
-                                     chunk_of(size, key_of(f, load_bits(size, line, 0)))));
-    return e[0];
-}
-
-INLINE Chunk greatest_lane(Fold f, bool has_nans, Chunk keys) {
-    UNROLLED
-    for (int half = VECTOR_BYTES / 2; half >= dtype_size(f.dtype); half /= 2)
-        keys = has_nans ? greater_keys(f, keys, lanes_down(keys, half))
-                        : greater_lanes(f.dtype, keys, lanes_down(keys, half));
-    return keys;
-}
-
-// Lanes meet in an order that follows the instruction set, and either zero may win a tie.
-INLINE Partial join_lanes(Fold f, Extremes e) {
-    const int size = dtype_size(f.dtype);
-    if (is_float(f.dtype) && set_bytes(nan_lanes(f.dtype, e.best)))
-        e = (Extremes){greatest_lane(f, true, e.best), greatest_lane(f, true, e.other)};
-    else
-        e = (Extremes){greatest_lane(f, false, e.best), greatest_lane(f, false, e.other)};
-    return (Partial){load_bits(size, &e.best, 0), load_bits(size, &e.other, 0)};
-}
-
-// As in every other loop, the first zero wins.
-INLINE uint64_t settle_zero(Fold f, const char *line, int64_t bytes, uint64_t key) {
-    if (!is_float(f.dtype) || to_double(f.dtype, key) != 0)
-        return key;
-    return load_bits(dtype_size(f.dtype), line + find_key(f, line, bytes, key), 0) ^ f.flip;
-}
-
-// The first bool that is the better of the two values, or else the first of all.
-INLINE Partial locate_truth(Fold f, const char *line, int64_t bytes, int64_t place) {
-    uint64_t better = greater_key(f, key_of(f, 0), key_of(f, 1));
-    for (int64_t at = 0; at < bytes; at += VECTOR_BYTES) {
-        uint64_t found = set_bytes(load_keys(f, line + at, bytes - at) == chunk_of(1, better));
-        if (found && at + __builtin_ctzll(found) < bytes)
-            return (Partial){better, (uint64_t)(place + at + __builtin_ctzll(found))};
-    }
-    return bytes ? (Partial){better ^ 1, (uint64_t)place} : fold_start(f);
-}
-
-// Finds the stretch with the extreme at the speed of a maximum, then searches that stretch alone.
-INLINE Partial locate_in_line(Fold f, const char *line, int64_t bytes, int64_t place) {
-    const int64_t stretch = bytes > 32 * KIB ? 4 * KIB : KIB;
-    const int size = dtype_size(f.dtype);
-    const uint64_t unbeaten = sign_bit(f.dtype) - 1;
-    Partial p = fold_start(f);
-    int64_t start = 0;
-    for (int64_t at = 0; at < bytes && p.value != unbeaten; at += stretch) {
-        Extremes e = lane_extremes(f, line + at, least(stretch, bytes - at));
-        if (set_bytes(keys_beat(f, e.best, chunk_of(size, p.value)))) {
-            p.value = join_lanes(f, e).value;
-            start = at;
-        }
-    }
-    if (bytes > 0 && !(f.skipna && to_double(f.dtype, p.value) != to_double(f.dtype, p.value))) {
-        start += find_key(f, line + start, bytes - start, p.value);
-        p.other = (uint64_t)(place + start / dtype_size(f.dtype));
-    }
-    return p;
-}
-
-INLINE Partial fold_key_line(Fold f, const char *line, int64_t length, int64_t place) {
-    int64_t bytes = length * dtype_size(f.dtype);
-    if (f.kind == FOLD_POSITION)
-        return f.dtype == BOOL ? locate_truth(f, line, bytes, place)
-                               : locate_in_line(f, line, bytes, place);
-    Partial p = join_lanes(f, lane_extremes(f, line, bytes));
-    p.value = settle_zero(f, line, bytes, p.value);
-    f.flip ^= reversal(f.dtype);
-    p.other = f.kind == FOLD_RANGE ? settle_zero(f, line, bytes, p.other) : 0;
-    return p;
 }

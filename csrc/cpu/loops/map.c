@@ -1,17 +1,7 @@
 #include "cpu/loops/map.h"
 
-#include "cpu/loops/chunk.h"
+#include "cpu/loops/combine.h"
 #include "cpu/loops/halves.h"
-
-INLINE Chunk combine_chunks(Operator op, DType dtype, Chunk a, Chunk b) {
-    int size = dtype_size(dtype);
-    Chunk result = {0};
-#pragma omp simd
-    for (int i = 0; i < VECTOR_BYTES / size; i++)
-        store_bits(size, &result, i,
-                   combine(op, dtype, load_bits(size, &a, i), load_bits(size, &b, i)));
-    return result;
-}
 
 #ifdef __F16C__
 INLINE Chunk combine_halves(Operator op, Chunk a, Chunk b) {

@@ -132,7 +132,7 @@ static void spread(int64_t *numbers, int64_t count, int64_t step, int64_t ways) 
 INLINE unsigned lanes_below(Chunk64 lanes, int64_t limit) {
 #ifdef __AVX512F__
     uint8_t below = _mm512_cmplt_epu64_mask((__m512i)lanes, _mm512_set1_epi64(limit));
-    __asm__("" : "+r"(below)); // or gcc 12 may spill this byte and reload it as a word
+    SETTLE_MASK(below);
     return below;
 #else
     return (unsigned)_mm256_movemask_pd((__m256d)((lanes - limit) & ~lanes));

@@ -1,9 +1,9 @@
 #include "cpu/loops/update.h"
 
 #include "core/finish.h"
+#include "cpu/loops/combine.h"
 #include "cpu/loops/convert.h"
 #include "cpu/loops/positions.h"
-#include "cpu/loops/vector.h"
 
 INLINE uint64_t in_order(Format format, uint64_t bits) {
     return format.swapped ? __builtin_bswap64(bits) >> (64 - 8 * format.size) : bits;
@@ -184,7 +184,9 @@ INLINE void combine_row(Operator op, DType dtype, char *out, const char *in, int
     const int size = dtype_size(dtype);
     int64_t at = 0;
     for (; at + VECTOR_BYTES <= bytes; at += VECTOR_BYTES)
-        combine_piece(op, dtype, VECTOR_BYTES, out + at, in + at);
+        store_chunk(size, out + at, VECTOR_BYTES,
+                    combine_chunks(op, dtype, load_chunk(size, out + at, VECTOR_BYTES),
+                                   load_chunk(size, in + at, VECTOR_BYTES)));
     if (VECTOR_BYTES > 32 && bytes & 32) {
         combine_piece(op, dtype, 32, out + at, in + at);
         at += 32;
