@@ -188,24 +188,26 @@ static bool has_lines_for_pieces(const Reduce *job) {
            job->folder.plan->fold.kind != FOLD_POSITION;
 }
 
-// Neighbouring units share a piece, and so the cache lines of interleaved tiles.
+// Units follow memory: along each line, or else across the tiles, which share cache lines.
 static void reduce_block(void *context, Block block) {
     const Reduce *job = context;
     Workspace space;
-    block.begin += job->first_unit;
-    block.end += job->first_unit;
-    int64_t piece = block.begin ? block.begin / job->tiles : 0;
-    int64_t tile = block.begin - piece * job->tiles;
+    bool along = job->copies == 0 && entries_are_finest(job->folder.plan);
+    int64_t span = along ? job->pieces : job->tiles;
+    int64_t first = job->first_unit + block.begin;
+    int64_t outer = first ? first / span : 0;
+    int64_t inner = first - outer * span;
     for (int64_t unit = block.begin; unit < block.end; unit++) {
-        Range steps = cut(tile_stretch(job), job->tile_span, tile);
+        int64_t piece = along ? inner : outer;
+        Range steps = cut(tile_stretch(job), job->tile_span, along ? outer : inner);
         Range entries = cut(job->stretch, job->span, piece);
         (job->copies == 0   ? fold_lines
          : job->copies == 1 ? fold_columns
                             : fold_narrow_columns)(job, &space, steps, entries);
         complete(job, &space, steps, piece);
-        if (++tile == job->tiles) {
-            tile = 0;
-            piece++;
+        if (++inner == span) {
+            inner = 0;
+            outer++;
         }
     }
 }

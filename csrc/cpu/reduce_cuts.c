@@ -103,7 +103,7 @@ static bool suits_lines(const Reduce *job) {
         return count > 0;
     int64_t line = innermost(job->entries)->size;
     if (entries_are_finest(plan))
-        return line >= SHORTEST_VECTOR_LINE || count >= 256 ||
+        return line >= SHORTEST_VECTOR_LINE || count >= (job->kept->count < 32 ? 64 : 256) ||
                (plan->fold.kind < FOLD_SUM && line * job->folder.size >= 96) ||
                (plan->fold.kind == FOLD_COMPENSATED && line >= 16);
     return innermost(job->kept)->size < NARROWEST_ROW && count >= (job->kept->rank > 1 ? 64 : 256);
