@@ -131,25 +131,9 @@ void folder_rows(const Folder *folder, Partials all, const Entries *entries, int
         count_rows(all, entries);
 }
 
-// Each addition to a count would wait for the one before, so runs of one slot are counted first.
-static void count_items(double *counts, const int64_t *slots, int64_t count) {
-    if (count > 4 && slots[0] == slots[1] && slots[count - 1] == slots[count - 2]) {
-        for (int64_t first = 0, end = 0; first < count; first = end) {
-            while (end < count && slots[end] == slots[first])
-                end++;
-            counts[slots[first]] += (double)(end - first);
-        }
-        return;
-    }
-#pragma GCC unroll 4
-    for (int64_t i = 0; i < count; i++)
-        counts[slots[i]] += 1;
-}
-
-void folder_items(const Folder *folder, Partials all, const Entries *entries) {
+void folder_items(const Folder *folder, Partials all, Entries *entries) {
+    entries->counts = folder->counts_here ? counts_of(all) : NULL;
     folder->loops->items(all, entries, folder->plan->fold.flip, UINT64_MAX);
-    if (folder->counts_here)
-        count_items(counts_of(all), entries->slots, entries->count);
 }
 
 void folder_lines(const Folder *folder, Partials all, const Lines *lines) {

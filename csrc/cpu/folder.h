@@ -93,7 +93,7 @@ void folder_start(const Folder *folder, Partials all, int64_t count);
 // The rows are in the input's format, with elements `stride` bytes apart.
 void folder_rows(const Folder *folder, Partials all, const Entries *entries, int64_t stride,
                  char *buffer);
-void folder_items(const Folder *folder, Partials all, const Entries *entries);
+void folder_items(const Folder *folder, Partials all, Entries *entries);
 void folder_lines(const Folder *folder, Partials all, const Lines *lines);
 // Sets the counts of a row of partials for each range of entries, unless the loops keep them.
 void folder_count_ranges(const Folder *folder, Partials all, const int64_t *bounds, int64_t ranges,

@@ -218,9 +218,11 @@ static void drop_from_bags(BagLists *lists, int64_t count, int64_t weight_size) 
 static BagPrefetch bag_prefetch(const FoldPlan *plan, int64_t rows) {
     const Axis *across = innermost(&plan->kept);
     int64_t size = plan->in_format.size;
-    if (lie_close(across->stride.of[IN], size) && across->size * size >= 4 * KIB &&
-        loop_span(&plan->entries, IN) >= 4 * MIB)
+    bool large = lie_close(across->stride.of[IN], size) && loop_span(&plan->entries, IN) >= 4 * MIB;
+    if (large && across->size * size > 512)
         return rows <= 64 ? PREFETCH_NEXT_STRIP : PREFETCH_LATER_ROWS;
+    if (large && reads_in_order(plan))
+        return PREFETCH_STREAM;
     return wants_prefetch(plan) ? PREFETCH_LATER_ROWS : PREFETCH_NOTHING;
 }
 

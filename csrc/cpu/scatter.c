@@ -3,10 +3,6 @@
 #include "cpu/drivers.h"
 #include "cpu/scatter_job.h"
 
-// Updates of single elements overlap by themselves until they miss every cache.
-#define ROWS_PREFETCH_FROM_BYTES (512 * KIB)
-#define ELEMENTS_PREFETCH_FROM_BYTES (32 * MIB)
-
 enum { SHORTEST_LINE = 24, TILE_STEPS = 256, SPLIT_FROM_BYTES = 4096 };
 
 // A tile of the line at a time, so that the axes inside it find their cache lines still there.
@@ -117,6 +113,14 @@ static int64_t useful_owners(const Scatter *job, int64_t width, int64_t span, in
     return clamp(span / (job->plan->op == OP_SET ? 3 * MIB / 2 : MIB / 2), 1, cores);
 }
 
+// Updates of single elements overlap by themselves until they miss every cache, and plain stores
+// for longest.
+static bool wants_prefetch(const Scatter *job, int64_t span) {
+    if (job->columns > 1)
+        return span >= 512 * KIB;
+    return span >= (job->plan->op == OP_SET ? 32 : 20) * MIB && job->loop.count > STAGE;
+}
+
 Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     Scatter job;
     job.plan = plan;
@@ -129,8 +133,7 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
         job.format.dtype != OPAQUE && !same_format(plan->in_format, native(job.format.dtype));
     int64_t width = take_rows(&job);
     int64_t span = reach_of(&plan->rows, plan->rule);
-    job.prefetch = job.columns > 1 ? span >= ROWS_PREFETCH_FROM_BYTES
-                                   : span >= ELEMENTS_PREFETCH_FROM_BYTES && job.loop.count > STAGE;
+    job.prefetch = wants_prefetch(&job, span);
     int64_t entries = 1;
     for (int d = 0; d < plan->loop.rank; d++)
         entries *= is_entry_axis(&plan->loop.axes[d]) ? plan->loop.axes[d].size : 1;

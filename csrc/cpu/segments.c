@@ -84,23 +84,25 @@ static void pack_strip(const Segmented *job, RangeTile *tile, int worker) {
 }
 
 static void visit_cells(Segmented *job, Block block, CellTask *task) {
-    const Loop *kept = &job->folder.plan->kept;
+    const FoldPlan *plan = job->folder.plan;
     const Grouping *g = &job->grouping;
-    int64_t line = innermost(kept)->size;
+    int64_t line = innermost(&plan->kept)->size;
+    // Single columns of the same rows share their cache lines, so they take each cell in turn.
+    int64_t together = job->tile_span == 1 && !entries_are_finest(plan) ? line : 1;
     Workspace space;
     for (int64_t unit = block.begin; unit < block.end;) {
-        int64_t number = unit / job->cells;
+        int64_t cell = unit / together % job->cells;
+        int64_t number = unit / together / job->cells * together + unit % together;
+        int64_t cells = together > 1 ? 1 : least(job->cells - cell, block.end - unit);
         int64_t within = number % job->tiles_in_line * job->tile_span;
         RangeTile tile = {&job->folder, &space, &job->bad,
                           number / job->tiles_in_line * line + within,
                           least(job->tile_span, line - within)};
-        tile.at = locate(kept, tile.column).of[IN];
-        int64_t cell = unit - number * job->cells;
-        int64_t reads = least(job->cells - cell, block.end - unit) * job->cell;
-        if (job->strips && reads >= 2 * job->folder.plan->entries.count)
+        tile.at = locate(&plan->kept, tile.column).of[IN];
+        if (job->strips && cells * job->cell >= 2 * plan->entries.count)
             pack_strip(job, &tile, block.worker);
         int64_t begin = segment_from(g, cell * job->cell, 0, g->size);
-        for (; cell < job->cells && unit < block.end; cell++, unit++) {
+        for (int64_t last = unit + cells; unit < last; cell++, unit++) {
             int64_t end =
                 segment_from(g, (cell + 1) * job->cell, begin, least(begin + job->cell, g->size));
             task(job, &tile, cell, begin, end);
@@ -141,6 +143,10 @@ static int64_t choose_tile_span(const Folder *folder, int64_t strip) {
             return 1;
         widest = plan->indices.data && large && g->count >= 4 * g->size ? 32 : widest;
     }
+    // Narrow rows in long segments fill vectors better a column at a time.
+    bool in_order = !plan->indices.data && !g->order;
+    if (in_order && line <= 4 && g->count >= (folds_bags(folder) ? 16 : 4) * line * g->size)
+        return 1;
     int64_t tiles = ceil_div(line, widest);
     return round_up(ceil_div(line, tiles), tiles > 1 ? 32 : 1);
 }

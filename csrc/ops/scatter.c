@@ -202,7 +202,8 @@ static Status on_cpu(Scatter *job) {
         bool long_lines = count >= 16 * KIB || (job->along && count >= 16 * (size + 16) &&
                                                 view_bytes(&job->placed.indices) >= 32 * MIB);
         bool shares = (job->op == OP_SUM || is_extreme(job->op)) && long_lines && dense &&
-                      count >= 3 * size && (job->along || has_narrow_rows(job));
+                      count >= 3 * size &&
+                      ((job->along && count >= 8 * (size + 16)) || has_narrow_rows(job));
         return shares ? through_bins(job) : in_place(job);
     }
 

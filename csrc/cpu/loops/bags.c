@@ -123,9 +123,10 @@ INLINE void prefetch_strip(Strip s, const Bags *b, int64_t i) {
     const int64_t bytes =
         spacing * s.chunks * VECTOR_BYTES / dtype_size(s.f.dtype) * dtype_size(s.source);
     const int64_t last_byte = s.columns * (s.loose ? b->stride : dtype_size(s.source)) - 1;
-    const bool sideways = b->prefetch == PREFETCH_NEXT_STRIP;
-    const int64_t ahead = sideways ? 0 : least(SPARE_POSITIONS, 4 * KIB / bytes);
-    int64_t next = b->rows[i + ahead] * b->pitch + (sideways ? bytes : 0);
+    int64_t next =
+        b->prefetch == PREFETCH_LATER_ROWS
+            ? b->rows[i + least(SPARE_POSITIONS, 4 * KIB / bytes)] * b->pitch
+            : b->rows[i] * b->pitch + (b->prefetch == PREFETCH_STREAM ? STREAM_AHEAD : bytes);
     UNROLLED
     for (int64_t at = 0; at < bytes; at += CACHE_LINE)
         prefetch(b->in, next + (at + CACHE_LINE < bytes / spacing ? at : least(at, last_byte)));
@@ -263,7 +264,10 @@ INLINE void fold_strips(FoldKind kind, bool weighted, DType source, uint64_t fli
         fold_strip((Strip){f, source, CHUNKS, false, lanes, columns}, b);                          \
         break;
                 CASE(1)
-                CASE(2) CASE(3) CASE(4) CASE(5) CASE(6) CASE(7) CASE(MOST_CHUNKS)
+                CASE(2)
+                CASE(3)
+                CASE(4)
+                CASE(5) CASE(6) CASE(7) CASE(MOST_CHUNKS)
 #undef CASE
                     default : break;
             }

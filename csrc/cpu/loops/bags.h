@@ -4,7 +4,12 @@
 #include "core/fold.h"
 #include "cpu/isa.h"
 
-typedef enum { PREFETCH_NOTHING, PREFETCH_LATER_ROWS, PREFETCH_NEXT_STRIP } BagPrefetch;
+typedef enum {
+    PREFETCH_NOTHING,
+    PREFETCH_LATER_ROWS,
+    PREFETCH_NEXT_STRIP,
+    PREFETCH_STREAM
+} BagPrefetch;
 
 // Bag s holds entries [bounds[s], bounds[s + 1]). Entry i is the row at in + rows[i] * pitch.
 typedef struct {

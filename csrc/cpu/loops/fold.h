@@ -14,10 +14,11 @@ typedef struct {
     const int64_t *slots; // NULL if all are 0
     const int64_t *places;
     const uint64_t *weights;
-    int64_t ahead; // rows to prefetch ahead
-    bool crowded;  // most partials get many entries, so an extreme seldom changes
-    int64_t reach; // if not 0, each row prefetches the one that lies this many bytes on
-    bool uncached; // and all of it, where otherwise its start would do
+    int64_t ahead;  // rows to prefetch ahead
+    bool crowded;   // most partials get many entries, so an extreme seldom changes
+    int64_t reach;  // if not 0, each row prefetches the one that lies this many bytes on
+    bool uncached;  // and all of it, where otherwise its start would do
+    double *counts; // if not NULL, `items` adds 1 to these for each entry
 } Entries;
 
 INLINE void prefetch_beyond(const Entries *e, int64_t i, int64_t at, int64_t bytes) {

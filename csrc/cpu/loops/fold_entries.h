@@ -17,13 +17,13 @@ INLINE void join_all(Fold f, Partials to, Partials from, int64_t count) {
 }
 
 // Adds `n` rows to the same partials, so that these are loaded and stored once for all of them.
-INLINE void add_rows(Fold f, DType source, Partials all, const char *const *rows, Step step, int n,
-                     int64_t first, int64_t end) {
+INLINE void add_rows(Fold f, Partials all, const char *const *rows, Step step, int n, int64_t first,
+                     int64_t end) {
     INDEPENDENT
     for (int64_t c = first; c < end; c++) {
         UNROLLED
         for (int k = 0; k < n; k++)
-            step.bits[k] = convert_bits(f.dtype, source, load_bits(dtype_size(source), rows[k], c));
+            step.bits[k] = load_bits(dtype_size(f.dtype), rows[k], c);
         store_partial(f, all, c, fold_add(f, load_partial(f, all, c), &step, n));
     }
 }
@@ -55,7 +55,7 @@ INLINE void add_entries(Fold f, DType source, Partials all, const Entries *e, in
         Partials some = partials_from(all, first);
         int64_t done =
             sums_floats(f) && !f.counts ? sum_rows(f, source, some, rows, n, columns) : 0;
-        add_rows(f, source, some, rows, step, n, done, columns);
+        add_rows(f, some, rows, step, n, done, columns);
         UNROLLED
         for (int k = 0; k < n; k++)
             rows[k] += columns * size;
@@ -127,6 +127,8 @@ INLINE bool add_item(Fold f, Partials all, const Entries *e, int64_t i, uint64_t
     int64_t slot = (int64_t)load_once(8, (const char *)e->slots, i);
     if (__builtin_expect((uint64_t)slot >= limit, 0))
         return false;
+    if (e->counts)
+        e->counts[slot] += 1;
     if (crowded && __builtin_expect(key_loses(f, load_bits(dtype_size(f.dtype), e->in, i) ^ f.flip,
                                               load_partial(f, all, slot).value),
                                     1))
@@ -147,11 +149,10 @@ INLINE void skip_items(Fold f, Entries *e, int64_t count) {
 }
 
 // A run of one slot stays in registers: through memory, each update would wait for the last.
-INLINE bool fold_items(Fold f, Partials all, const Entries *entries, uint64_t limit, bool crowded) {
+INLINE bool fold_items(Fold f, Partials all, Entries e, uint64_t limit, bool crowded) {
     enum { RUN = 4 * FOLD_STEP };
     const int64_t size = dtype_size(f.dtype);
-    const int64_t *const end = entries->slots + entries->count;
-    Entries e = *entries;
+    const int64_t *const end = e.slots + e.count;
     if (f.kind != FOLD_POSITION)
         all = (Partials){all.data + all.first * field_size(f, FIELD_TOTAL), all.pitch, 0};
     while (end - e.slots >= RUN) {
@@ -168,6 +169,8 @@ INLINE bool fold_items(Fold f, Partials all, const Entries *entries, uint64_t li
                 for (int64_t i = 0; i < RUN; i += FOLD_STEP)
                     p = add_items(f, p, &e, i, FOLD_STEP);
             store_partial(f, all, (int64_t)slot, p);
+            if (e.counts)
+                e.counts[slot] += RUN;
             skip_items(f, &e, RUN);
             continue;
         }
@@ -184,7 +187,13 @@ INLINE bool fold_items(Fold f, Partials all, const Entries *entries, uint64_t li
     return e.slots == end;
 }
 
+// The commonest folds get a loop that does not count.
 INLINE bool fold_any_items(Fold f, Partials all, const Entries *entries, uint64_t limit) {
-    return f.kind == FOLD_EXTREME && entries->crowded ? fold_items(f, all, entries, limit, true)
-                                                      : fold_items(f, all, entries, limit, false);
+    Entries e = *entries;
+    bool common = f.kind == FOLD_SUM || f.kind == FOLD_INTEGER_SUM || f.kind == FOLD_EXTREME;
+    if (!common || f.weighted || e.counts)
+        return fold_items(f, all, e, limit, false);
+    e.counts = NULL;
+    return f.kind == FOLD_EXTREME && e.crowded ? fold_items(f, all, e, limit, true)
+                                               : fold_items(f, all, e, limit, false);
 }

@@ -17,15 +17,23 @@ INLINE Partial add_strided(Fold f, DType source, Partial p, const char *in, int6
 }
 
 // Much quicker than the rules for any key. False where it meets a NaN, or nothing above -inf.
-INLINE bool find_best_float(Fold f, Partial *p, const char *in, Axis items) {
+INLINE bool find_best_float(Fold f, Partial *p, const char *in, Axis lines, Axis items) {
     double best = -HUGE_VAL;
     int64_t place = 0;
-    for (int64_t i = 0; i < items.size; i++, in += items.stride.of[IN]) {
-        double key = to_double(f.dtype, load_bits(dtype_size(f.dtype), in, 0) ^ f.flip);
-        if (__builtin_expect(!f.skipna && key != key, 0))
-            return false;
-        place += (i - place) & -(int64_t)(key > best);
-        best = extreme_double(true, key, best);
+    for (int64_t line = 0, i = 0; line < lines.size; line++) {
+        const char *at = in + line * lines.stride.of[IN];
+        for (int64_t end = i + items.size; i < end; i++, at += items.stride.of[IN]) {
+            double key = to_double(f.dtype, load_bits(dtype_size(f.dtype), at, 0) ^ f.flip);
+            // A branch, since a new best is rare even in a short line.
+            if (f.kind == FOLD_POSITION &&
+                __builtin_expect(f.skipna ? !(key > best) : key <= best, 1))
+                continue;
+            if (__builtin_expect(!f.skipna && key != key, 0))
+                return false;
+            place = i;
+            best = f.kind == FOLD_POSITION ? key : extreme_double(true, key, best);
+            STAY_SCALAR;
+        }
     }
     p->value = f.dtype == FLOAT32 ? float_bits((float)best) : double_bits(best);
     p->other = (uint64_t)place;
@@ -36,8 +44,8 @@ INLINE Partial fold_nest(Fold f, DType source, const char *in, Axis lines, Axis 
     if (takes_two_passes(f))
         return moments_of_nest(source, in, lines, items);
     Partial best = {0};
-    if (keeps_keys(f.kind) && f.kind != FOLD_RANGE && is_float(f.dtype) && lines.size == 1 &&
-        find_best_float(f, &best, in, items))
+    if (keeps_keys(f.kind) && f.kind != FOLD_RANGE && is_float(f.dtype) &&
+        find_best_float(f, &best, in, lines, items))
         return best;
     const int64_t stride = items.stride.of[IN];
     Partial p = fold_start(f);

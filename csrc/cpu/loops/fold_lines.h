@@ -13,7 +13,7 @@ INLINE void add_lanes(Fold f, Partials lanes, const char *line, int n, int64_t w
     UNROLLED
     for (int k = 0; k < n; k++)
         rows[k] = line + k * width * dtype_size(f.dtype);
-    add_rows(f, f.dtype, lanes, rows, (Step){{0}}, n, 0, width);
+    add_rows(f, lanes, rows, (Step){{0}}, n, 0, width);
 }
 
 // Whole vectors at a time, which compilers would otherwise take apart.

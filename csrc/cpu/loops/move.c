@@ -30,14 +30,18 @@ INLINE void pack_every_second(int64_t size, char *restrict to, const char *restr
     pack_every(size, 2, to + i * size, from + 2 * i * size, count - i);
 }
 
-// Broadcasts, reversals and every second element are common, and vectorise with a constant step.
+// Broadcasts, reversals and one field of a few are common, and vectorise with a constant step.
 INLINE void pack(int64_t size, char *to, const char *from, int64_t from_stride, int64_t count) {
     if (from_stride == 0)
         pack_every(size, 0, to, from, count);
     else if (from_stride < 0)
         pack_every(size, -1, to, from, count);
-    else
+    else if (from_stride == 2 * size)
         pack_every_second(size, to, from, count);
+    else if (from_stride == 3 * size)
+        pack_every(size, 3, to, from, count);
+    else
+        pack_every(size, 4, to, from, count);
 }
 
 static void copy(char *to, int64_t to_stride, const char *from, int64_t from_stride, int64_t count,
@@ -45,7 +49,8 @@ static void copy(char *to, int64_t to_stride, const char *from, int64_t from_str
     bool packing = to_stride == width && width <= 8 && is_power_of_two(width);
     if (to_stride == width && from_stride == width)
         memmove(to, from, (size_t)(count * width));
-    else if (packing && (from_stride == 0 || from_stride == -width || from_stride == 2 * width))
+    else if (packing && from_stride >= -width && from_stride <= 4 * width &&
+             !(from_stride & (width - 1)))
         WITH_SIZE(width, pack, to, from, from_stride, count);
     else
         WITH_WORD(width, copy_strided, to, to_stride, from, from_stride, count);

@@ -107,46 +107,55 @@ INLINE Fold without_counts(Fold f) {
     return f;
 }
 
-// These two move a field of WIDE_LANES partials, if the fold has it.
-INLINE DoubleChunk load_lanes(Fold f, Partials all, int field, int64_t i) {
+// These two move a field of up to WIDE_LANES partials, if the fold has it.
+INLINE DoubleChunk load_lanes(Fold f, Partials all, int field, int64_t count) {
     if (!has_field(f, field))
         return (DoubleChunk){0};
-    return (DoubleChunk)load_chunk(8, all.data + field * all.pitch + 8 * (all.first + i),
-                                   VECTOR_BYTES);
+    return (DoubleChunk)load_chunk(8, all.data + field * all.pitch + 8 * all.first, 8 * count);
 }
 
-INLINE void store_lanes(Fold f, Partials all, int field, int64_t i, DoubleChunk lanes) {
+INLINE void store_lanes(Fold f, Partials all, int field, int64_t count, DoubleChunk lanes) {
     if (has_field(f, field))
-        store_chunk(8, all.data + field * all.pitch + 8 * (all.first + i), VECTOR_BYTES,
-                    (Chunk)lanes);
+        store_chunk(8, all.data + field * all.pitch + 8 * all.first, 8 * count, (Chunk)lanes);
 }
 
-// As add_rows, to the bit, for as many columns as fill chunks. Returns that number.
+// As add_rows, to the bit, for up to a chunk of columns from `first` on.
+INLINE void sum_columns(Fold f, DType source, Partials all, const char *const *rows, int n,
+                        int64_t first, int64_t count) {
+    const int64_t chunks = 8 / dtype_size(f.dtype);
+    Terms terms[FOLD_STEP];
+    UNROLLED
+    for (int k = 0; k < n; k++)
+        terms[k] = load_terms(f, source, rows[k] + first * dtype_size(source), count, NULL);
+    UNROLLED
+    for (int64_t h = 0; h < chunks; h++) {
+        const Partials some = partials_from(all, first + h * WIDE_LANES);
+        const int64_t lanes = clamp(count - h * WIDE_LANES, 0, WIDE_LANES);
+        Sums s = {load_lanes(f, some, FIELD_TOTAL, lanes), load_lanes(f, some, FIELD_ERROR, lanes)};
+        if (f.kind == FOLD_COMPENSATED || n < FOLD_STEP) {
+            UNROLLED
+            for (int k = 0; k < n; k++)
+                s = add_terms(f, s, terms[k].of[h]);
+        } else {
+            Sums pair = add_terms(f, (Sums){terms[0].of[h]}, terms[1].of[h]);
+            Sums other = add_terms(f, (Sums){terms[2].of[h]}, terms[3].of[h]);
+            s = add_terms(f, s, add_terms(f, pair, other.total).total);
+        }
+        store_lanes(f, some, FIELD_TOTAL, lanes, s.total);
+        store_lanes(f, some, FIELD_ERROR, lanes, s.error);
+    }
+}
+
+// Returns how many columns it has done. The next rows would have to wait for a masked store, so
+// the last few are left to add_rows, unless they need the hardware to convert them.
 INLINE int64_t sum_rows(Fold f, DType source, Partials all, const char *const *rows, int n,
                         int64_t columns) {
     const int64_t lanes = VECTOR_BYTES / dtype_size(f.dtype);
     int64_t c = 0;
-    for (; c + lanes <= columns; c += lanes) {
-        Terms terms[FOLD_STEP];
-        UNROLLED
-        for (int k = 0; k < n; k++)
-            terms[k] = load_terms(f, source, rows[k] + c * dtype_size(source), lanes, NULL);
-        UNROLLED
-        for (int64_t h = 0; h < lanes / WIDE_LANES; h++) {
-            const int64_t i = c + h * WIDE_LANES;
-            Sums s = {load_lanes(f, all, FIELD_TOTAL, i), load_lanes(f, all, FIELD_ERROR, i)};
-            if (f.kind == FOLD_COMPENSATED || n < FOLD_STEP) {
-                UNROLLED
-                for (int k = 0; k < n; k++)
-                    s = add_terms(f, s, terms[k].of[h]);
-            } else {
-                Sums pair = add_terms(f, (Sums){terms[0].of[h]}, terms[1].of[h]);
-                Sums other = add_terms(f, (Sums){terms[2].of[h]}, terms[3].of[h]);
-                s = add_terms(f, s, add_terms(f, pair, other.total).total);
-            }
-            store_lanes(f, all, FIELD_TOTAL, i, s.total);
-            store_lanes(f, all, FIELD_ERROR, i, s.error);
-        }
-    }
-    return c;
+    for (; c + lanes <= columns; c += lanes)
+        sum_columns(f, source, all, rows, n, c, lanes);
+    if (source == f.dtype || c == columns)
+        return c;
+    sum_columns(f, source, all, rows, n, c, columns - c);
+    return columns;
 }

@@ -115,9 +115,9 @@ INLINE void sum_each_line(Fold f, Fold reading, DType source, Partials all, Line
             lines[k] = sum_in_lanes(reading, source, line.in, line.length, NULL);
         }
         Sums joined = join_lines(f, lines);
-        store_lanes(f, all, FIELD_TOTAL, j, joined.total);
-        store_lanes(f, all, FIELD_ERROR, j, joined.error);
-        store_lanes(f, all, FIELD_COUNT, j, (DoubleChunk){0});
+        store_lanes(f, partials_from(all, j), FIELD_TOTAL, WIDE_LANES, joined.total);
+        store_lanes(f, partials_from(all, j), FIELD_ERROR, WIDE_LANES, joined.error);
+        store_lanes(f, partials_from(all, j), FIELD_COUNT, WIDE_LANES, (DoubleChunk){0});
     }
     for (; j < l.count; j++) {
         Lines line = line_among(l, j, dtype_size(source));

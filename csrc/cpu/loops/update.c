@@ -36,6 +36,11 @@ INLINE bool has_half_nan(DType dtype, uint64_t a, uint64_t b) {
 INLINE bool loses(Operator op, DType dtype, uint64_t old, uint64_t value) {
     if (!is_float(dtype))
         return combine(op, dtype, old, value) == old;
+#ifdef __F16C__
+    if (dtype == FLOAT16)
+        return op == OP_MAX ? _cvtsh_ss((uint16_t)value) < _cvtsh_ss((uint16_t)old)
+                            : _cvtsh_ss((uint16_t)old) < _cvtsh_ss((uint16_t)value);
+#endif
     if (dtype_size(dtype) == 2)
         return half_is_below(old, value) != (op == OP_MAX) && !has_half_nan(dtype, old, value);
     uint64_t a = op == OP_MAX ? value : old;
