@@ -1,7 +1,7 @@
 // The end of a fold: from complete partials to the output.
 #include "cpu/folder.h"
 #include "cpu/loops/gather.h"
-#include "cpu/loops/update.h"
+#include "cpu/loops/merge.h"
 #include "cpu/loops/vector.h"
 
 static int64_t row_offset(const FoldPlan *plan, int64_t segment) {
@@ -20,7 +20,7 @@ static void hand_on(const FoldPlan *plan, Partials all, Results r) {
 }
 
 static void merge_line(const FoldPlan *plan, char *out, Run results, int64_t first, int64_t count) {
-    LOOPS(update_loops)
+    LOOPS(merge_loops)
         ->merge(plan->finish.op, out, plan->out_format.dtype, results.data + first * results.stride,
                 results.format.dtype, count);
 }

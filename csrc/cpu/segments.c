@@ -3,6 +3,7 @@
 // Entry e of segment s has the coordinate e + s, so that entries and segments both count as work,
 // and coordinates are cut into cells. A cell folds the short segments that start in it, and its own
 // part of any long one. The parts of long segments join afterwards.
+#include "cpu/range_bags.h"
 #include "cpu/ranges.h"
 
 enum { STRIP_BYTES = 512 * 1024, NARROWEST_STRIP = 32 };

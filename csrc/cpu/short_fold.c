@@ -70,14 +70,13 @@ static void stage_and_fold_one_by_one(const FoldPlan *plan) {
     fold_loops_for(&plan->fold)->few(plan, in, plan->fold.dtype, axes);
 }
 
+void store_cast(char *out, DType to, DType from, uint64_t bits) {
+    store_bits(dtype_size(to), out, 0, cast_bits(to, from, bits));
+}
+
 INLINE void put_one(const FoldPlan *plan, char *out, const uint64_t *result) {
-    DType to = plan->out_format.dtype;
-    DType from = plan->finish.dtype;
-    if (to == FLOAT32 && from == FLOAT64)
-        store_bits(4, out, 0, from_double(FLOAT32, as_double(*result)));
-    else
-        store_bits(plan->out_format.size, out, 0,
-                   convert_bits(to, from, load_bits(dtype_size(from), result, 0)));
+    int size = finished_size(plan->fold);
+    store_result(out, plan->out_format.dtype, plan->finish.dtype, size, load_bits(size, result, 0));
 }
 
 // Results `first` to `first + count` of a kept loop of one axis, or all of one that has two.

@@ -66,6 +66,23 @@ typedef struct {
     void (*few)(const FoldPlan *plan, const char *in, DType source, const Axis *const axes[4]);
 } FoldLoops;
 
+INLINE int finished_size(Fold f) {
+    return field_size(f, f.kind == FOLD_POSITION ? FIELD_ERROR : FIELD_TOTAL);
+}
+
+// Out of line, since few results need it.
+void store_cast(char *out, DType to, DType from, uint64_t bits);
+
+// Stores one finished result, whose dtype `from` has `size` bytes.
+INLINE void store_result(char *out, DType to, DType from, int size, uint64_t bits) {
+    if (to == from)
+        store_bits(size, out, 0, bits);
+    else if (size == 8 && from == FLOAT64 && to == FLOAT32)
+        store_bits(4, out, 0, float_bits((float)as_double(bits)));
+    else
+        store_cast(out, to, from, bits);
+}
+
 // The dtypes that `few` takes besides the fold's own: common integers, for means and variances.
 INLINE bool few_widens(Fold f, DType source) {
     bool spread = f.kind == FOLD_MOMENTS && f.dtype == FLOAT64;

@@ -62,25 +62,12 @@ INLINE Partial fold_nest(Fold f, DType source, const char *in, Axis lines, Axis 
     return p;
 }
 
-static __attribute__((noinline)) void store_cast(char *out, DType to, DType from, uint64_t bits) {
-    store_bits(dtype_size(to), out, 0, cast_bits(to, from, bits));
-}
-
-INLINE void store_finished(Fold f, char *out, DType to, DType from, uint64_t bits) {
-    if (to == from)
-        store_bits(keeps_keys(f.kind) && f.kind != FOLD_POSITION ? dtype_size(f.dtype) : 8, out, 0,
-                   bits);
-    else if (f.kind >= FOLD_SUM && to == FLOAT32)
-        store_bits(4, out, 0, float_bits((float)as_double(bits)));
-    else
-        store_cast(out, to, from, bits);
-}
-
 INLINE void fold_few_nests(Fold f, DType source, const FoldPlan *plan, const char *in,
                            const Axis *const *axes, Axis lines) {
     const Finish finish = {plan->finish.op, FINISH_WRITE, plan->finish.dtype,
                            .ddof = plan->finish.ddof};
     const DType to = plan->out_format.dtype;
+    const int size = finished_size(f);
     const double count = (double)plan->entries.count;
     const Axis *inner = axes[1];
     const Axis items = {axes[3]->size, {{0, axes[3]->stride.of[IN]}}};
@@ -92,10 +79,10 @@ INLINE void fold_few_nests(Fold f, DType source, const FoldPlan *plan, const cha
         for (int64_t left = inner->size; left > 0; left--, at = advance(at, inner->stride, 1)) {
             Partial p = fold_nest(f, source, in + at.of[IN], lines, items);
             p.count = f.counts ? p.count : count;
-            store_finished(f, out + at.of[OUT], to, finish.dtype, result_of(f, finish, p));
+            store_result(out + at.of[OUT], to, finish.dtype, size, result_of(f, finish, p));
             if (f.kind == FOLD_RANGE)
-                store_finished(f, plan->second + at.of[AUX], to, finish.dtype,
-                               element_of_key(f, p.value));
+                store_result(plan->second + at.of[AUX], to, finish.dtype, size,
+                             element_of_key(f, p.value));
         }
     }
 }

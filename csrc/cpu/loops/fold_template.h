@@ -12,7 +12,7 @@ INLINE Fold constant_fold(FoldKind kind, DType dtype, bool skipna, bool weighted
 
 INLINE void finish_all(Fold f, Finish finish, char *out, char *second, Partials all, int64_t count,
                        bool counted, double uniform) {
-    const int64_t size = field_size(f, f.kind == FOLD_POSITION ? FIELD_ERROR : FIELD_TOTAL);
+    const int64_t size = finished_size(f);
     f.counts = counted;
     INDEPENDENT
     for (int64_t i = 0; i < count; i++) {

@@ -29,9 +29,6 @@ typedef struct {
     // is no loop for the format.
     int64_t (*run)(Operator op, Format format, const UpdateRun *run);
     void (*apply)(Operator op, Format format, const Updates *updates);
-    // Combines a fold's results into contiguous, native elements of the target, rounding once.
-    void (*merge)(Operator op, char *out, DType dtype, const char *results, DType wide,
-                  int64_t count);
 } UpdateLoops;
 
 DECLARE_LOOPS(UpdateLoops, update_loops);
