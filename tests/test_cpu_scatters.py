@@ -143,3 +143,14 @@ def test_one_crowded_element_among_many_is_summed_in_float64(rng, hits, count):
     simtops.scatter(target, idx, np.ones(len(idx), "f4"), op="sum")
     assert target[0] == np.float32(2**24 + hits)
     assert_same(target[1:], (np.arange(len(target) - 1) < count).astype("f4"))
+
+
+def test_many_lines_whose_indices_outgrow_the_cache(rng):
+    idx, values = rng.integers(5, size=(9000, 500)), rng.integers(9, size=(9000, 500), dtype="i4")
+    expected = np.stack([(values * (idx == k)).sum(1, dtype="i4") + 1 for k in range(5)], 1)
+    target = np.ones((9000, 5), "i4")
+    assert_same(simtops.scatter_along_axis(target, idx, values, op="sum"), expected)
+    idx[-1, -1] = 5
+    with pytest.raises(IndexError, match="index 5 "):
+        simtops.scatter_along_axis(target, idx, values, op="sum")
+    assert_same(target, expected)

@@ -1,0 +1,115 @@
+"""The CPU's ways to gather, which only certain shapes reach."""
+
+import numpy as np
+import pytest
+
+import simtops
+
+from . import reference
+from .arrays import (
+    FLOATS,
+    INTEGERS,
+    REALS,
+    assert_close,
+    assert_same,
+    assert_same_bits,
+    awkward,
+    pick,
+    random_bits,
+    random_indices,
+    small_numbers,
+)
+from .backends import each_isa
+
+
+@each_isa
+def test_gathers_from_short_tables(cases):
+    for rng in cases:
+        size = int(2 ** rng.integers(10) + rng.integers(-1, 2)) or 1
+        lines, count = pick(rng, [(1, 700), (1, 2500), (3, 1100), (40, 9), (40, 90), (20, 1030)])
+        x = awkward(rng, random_bits(rng, (lines, size), pick(rng, REALS)))
+        mode = pick(rng, ["raise", "clip", "fill"])
+        idx = rng.integers(size, size=(lines, count)).astype(pick(rng, INTEGERS[3:]))
+        if rng.random() < 0.3:
+            idx[rng.integers(lines), rng.integers(count)] = size - (mode == "raise")
+        keywords = pick(rng, [{"mode": mode}, {}] if mode == "raise" else [{"mode": mode}])
+        assert_same_bits(
+            simtops.gather_along_axis(x, idx, **keywords),
+            reference.gather_along_axis(x, idx, mode=mode),
+        )
+        for row in idx[:3]:
+            assert_same_bits(
+                simtops.gather(x, row, 1, **keywords), reference.gather(x, row, 1, mode=mode)
+            )
+
+
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+def test_a_streamed_gather_from_a_short_table(rng, dtype):
+    x, idx = random_bits(rng, 20, dtype), rng.integers(20, size=2_000_003)
+    out = np.empty(len(idx) + 1, dtype)[1:]
+    assert_same_bits(simtops.gather(x, idx, out=out), x[idx])
+    idx[1_500_001] = 20
+    with pytest.raises(IndexError, match="index 20 "):
+        simtops.gather(x, idx)
+
+
+@each_isa
+def test_few_rows_read_many_times(cases):
+    for rng in cases:
+        rows, columns = int(rng.integers(1, 60)), int(rng.integers(2, 150))
+        x = awkward(rng, small_numbers(rng, (rows, columns), pick(rng, FLOATS + INTEGERS[2:5])))
+        idx = random_indices(rng, 300, rows)
+        assert_same_bits(simtops.gather(x, idx), x[idx])
+        ids, op = np.sort(rng.integers(4, size=300)), pick(rng, ["sum", "mean", "max", "argmin"])
+        segments = simtops.Segments(offsets=np.searchsorted(ids, np.arange(6)))
+        compare = assert_close if op == "mean" else assert_same
+        compare(
+            simtops.gather_reduce(x, idx, segments, op),
+            reference.segment_reduce(x[idx], ids, 5, op),
+        )
+
+
+@each_isa
+def test_few_slices_read_many_times(cases):
+    for rng in cases:
+        shape = (
+            int(rng.integers(1, 20)),
+            *rng.permutation([pick(rng, [2, 5]), pick(rng, [3, 70])]),
+        )
+        x, mode = (
+            awkward(rng, random_bits(rng, shape, pick(rng, REALS))),
+            pick(rng, ["raise", "fill"]),
+        )
+        idx = random_indices(rng, 150, len(x), mode)
+        found = simtops.gather(x, idx, mode=mode, launch=simtops.Launch(pick(rng, [1, 3])))
+        assert_same_bits(found, reference.gather(x, idx, mode=mode))
+
+
+@each_isa
+def test_gathers_of_images_whose_channels_come_last(cases):
+    for rng in cases:
+        shape = (pick(rng, [1, 6]), pick(rng, [16, 77, 900]), pick(rng, [2, 3, 7, 18, 40]))
+        x = random_bits(rng, shape, pick(rng, REALS)).transpose(0, 2, 1)
+        idx = random_indices(rng, pick(rng, [1, 4]), len(x))
+        assert_same_bits(simtops.gather(x, idx), x[idx])
+
+
+@each_isa
+@pytest.mark.parametrize("layout", ["C", "F"])
+def test_long_lines_from_a_source_that_outgrows_the_cache(rng, layout):
+    x = np.asarray(random_bits(rng, (3, 1_200_001), "i4"), order=layout)
+    idx = rng.integers(x.shape[1], size=(3, 20_003))
+    idx[1, 9000] = -5
+    assert_same(simtops.gather(x, idx[0], 1), x[:, idx[0]])
+    assert_same(simtops.gather_along_axis(x, idx), np.take_along_axis(x, idx, 1))
+    idx[2, -1] = x.shape[1]
+    with pytest.raises(IndexError, match="index 1200001 "):
+        simtops.gather_along_axis(x, idx)
+
+
+@each_isa
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("fields", [2, 3, 4, 5])
+def test_one_field_of_many_records(rng, dtype, fields):
+    x = random_bits(rng, (2, 1003, fields), dtype)[..., -1]
+    assert_same_bits(simtops.gather(x, [1]), x[[1]])
