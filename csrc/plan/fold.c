@@ -112,6 +112,10 @@ void plan_fold(FoldPlan *plan, const Reduction *reduction, const View *out, cons
             loop_extend(&plan->kept, x->shape.dims[d], out->strides[d], x->strides[d], aux);
     }
     plan_fold_end(plan, reduction);
+    plan_one_segment(plan);
+}
+
+HOT void plan_one_segment(FoldPlan *plan) {
     loop_start(&plan->rows);
     loop_close(&plan->rows);
     plan->grouping = (Grouping){1, plan->entries.count};

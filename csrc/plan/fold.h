@@ -40,6 +40,8 @@ INLINE void plan_fold_begin(FoldPlan *plan, const Reduction *reduction, const Vi
     loop_start(&plan->entries);
 }
 void plan_fold_end(FoldPlan *plan, const Reduction *reduction);
+// What a back end needs besides: all entries in one segment, with no weights or indices.
+void plan_one_segment(FoldPlan *plan);
 
 // True if the entries lie closer together than the kept steps do.
 bool entries_are_finest(const FoldPlan *plan);

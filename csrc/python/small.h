@@ -11,9 +11,9 @@
 #include "python/probe.h"
 #include "python/result.h"
 
-// A shortcut keeps the GIL and runs on one thread, so its result is smaller than SMALL_BYTES. While
-// the workers sleep the general way would run alone too, and the limits are LONE_FACTOR times
-// higher.
+// A shortcut keeps the GIL and mostly runs on one thread, so its result is smaller than
+// SMALL_BYTES. While the workers sleep the general way would run alone too, and the limits are
+// LONE_FACTOR times higher.
 enum { SMALL_NDIM = 6, SMALL_BYTES = 192 * 1024, LONE_FACTOR = 6 };
 
 typedef PyObject *Shortcut(const Arguments *arguments, int variant);

@@ -1,7 +1,9 @@
 #include "python/small.h"
 
+#include "cpu/cpu.h"
 #include "cpu/short_fold.h"
 #include "python/reduction.h"
+#include "python/tables.h"
 
 // 0 unless the argument names plain, valid axes.
 INLINE uint64_t small_axes(PyObject *argument, int ndim, Operator op) {
@@ -60,6 +62,22 @@ static bool lacks_position(const FoldPlan *plan) {
     return signs < 0;
 }
 
+// For a plan that has no short fold. False after raising an exception.
+static bool reduce_on_back_end(FoldPlan *plan) {
+    Call call;
+    call_start(&call, &CPU_BACKEND, &cpu_device);
+    PyObject *table = table_of(&cpu_device, &call.table);
+    if (!table)
+        return false;
+    plan_one_segment(plan);
+    Status status = CPU_BACKEND.reduce(&call, plan);
+    status = first_failure(status, call_release(&call, 0));
+    Py_DECREF(table);
+    if (status)
+        raise_status(status);
+    return !status;
+}
+
 HOT PyObject *small_reduce(const Arguments *arguments, int op) {
     Operand x;
     Operand out;
@@ -71,7 +89,8 @@ HOT PyObject *small_reduce(const Arguments *arguments, int op) {
     uint64_t axes = small_axes(arguments->axis, x.view.shape.ndim, op);
     // However many bools there are, the first few mostly settle their extremes.
     bool searches = given == BOOL && (is_extreme(op) || is_position(op));
-    if (!axes || !is_real(given) || !(searches || small_count(&x.view.shape, LONGEST_SHORT_FOLD)))
+    bool small = small_count(&x.view.shape, LONGEST_SHORT_FOLD);
+    if (!axes || !is_real(given) || !(searches || small))
         return NULL;
 
     Reduction reduction = {op, FINISH_WRITE, given, skipna == Py_True, .weights = OPAQUE};
@@ -80,12 +99,13 @@ HOT PyObject *small_reduce(const Arguments *arguments, int op) {
     plan_fold_begin(&plan, &reduction, &x.view);
     plan.out_format = native(dtype);
     plan.second_format = native(dtype);
+    plan.second = NULL;
     arrange_axes(&plan, &x.view, axes, &out.view.shape, op == OP_MINMAX);
     plan_fold_end(&plan, &reduction);
-    ShortFold *fold = short_fold_for(&plan);
+
     searches = searches && plan.kept.count > 0 && may_settle_early(&plan) &&
                plan.kept.count <= MOST_SHORT_RESULTS;
-    if (!(fold || searches) || !is_plain_input(&x))
+    if (!(small || searches) || !is_plain_input(&x))
         return NULL;
 
     uint64_t bits[2] = {0};
@@ -96,11 +116,12 @@ HOT PyObject *small_reduce(const Arguments *arguments, int op) {
         Py_CLEAR(first);
     if (!first)
         return NULL;
-    bool settled = searches && fold_if_settled_early(&plan);
-    if (!settled && fold)
+    bool done = searches && fold_if_settled_early(&plan);
+    ShortFold *fold = done ? NULL : short_fold_for(&plan);
+    if (fold)
         fold(&plan);
-    bool fails =
-        !(settled || fold) || (is_position(op) && plan.fold.skipna && lacks_position(&plan));
+    done = done || fold || (small && reduce_on_back_end(&plan));
+    bool fails = !done || (is_position(op) && plan.fold.skipna && lacks_position(&plan));
     first = completed(first, dtype, &bits[0]);
     first = second ? pair_of(first, completed(second, dtype, &bits[1])) : first;
     if (fails)
