@@ -148,3 +148,13 @@ def test_rows_of_several_pieces_under_any_launch(rng, op):
     np.testing.assert_allclose(found, reference.reduce(op, x, 1), rtol=1e-14)
     for blocks in (1, 3, 11):
         assert_same_bits(getattr(simtops, op)(x, 1, launch=simtops.Launch(blocks)), found)
+
+
+@each_isa
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", "i2", "u2", "i4", "u4"])
+@pytest.mark.parametrize("length", [33, 127, 200, 300_001])
+def test_sums_of_narrow_integers_at_their_limits(rng, dtype, length):
+    low, high = (0, 1) if dtype == "?" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    lines = np.full((3, length), [[low], [high], [low]], dtype)
+    lines[2] = random_bits(rng, length, dtype)
+    assert_same(simtops.sum(lines, 1), lines.sum(1))

@@ -1,26 +1,30 @@
 #include "cpu/loops/exact.h"
 
 #include "cpu/loops/fold_entries.h"
+#include "cpu/loops/integer_lines.h"
 #include "cpu/loops/sum_lines.h"
 
 INLINE Partial line_moments(DType dtype, const char *line, int64_t length) {
     // These shifts change no distance, and make the numbers fit the CPU's paired products.
     const int32_t shift = dtype == UINT16 ? 32768 : 0;
     int32_t sum = 0;
-    uint32_t byte_squares = 0;
     int64_t squares = 0;
-    for (int64_t i = 0; i < length; i++) {
+    int64_t i = 0;
+#ifdef __AVX2__
+    if (dtype_size(dtype) == 1) {
+        sum = (int32_t)sum_integer_run(dtype, line, length);
+        squares = dtype == BOOL ? sum : sum_byte_squares(dtype, line, length);
+        i = length;
+    }
+#endif
+    for (; i < length; i++) {
         int16_t x = (int16_t)(to_integer(dtype, load_bits(dtype_size(dtype), line, i)) - shift);
-        int32_t square = x * x;
         sum += x;
-        if (dtype_size(dtype) == 1)
-            byte_squares += (uint32_t)square;
-        else
-            squares += (uint32_t)square;
+        squares += (uint32_t)(x * x);
     }
     int64_t centre = (int64_t)rint(sum / (double)length);
     int64_t drift = sum - centre * length;
-    return (Partial){.total = (double)(squares + byte_squares - centre * (sum + drift)),
+    return (Partial){.total = (double)(squares - centre * (sum + drift)),
                      .weight = (double)length,
                      .centre = (double)(centre + shift),
                      .drift = (double)drift};

@@ -3,6 +3,7 @@
 
 #include "cpu/loops/fold_entries.h"
 
+#include "cpu/loops/integer_lines.h"
 #include "cpu/loops/sum_lines.h"
 #include "cpu/loops/two_pass.h"
 
@@ -84,33 +85,13 @@ INLINE Partial fold_long_line(Fold f, const char *line, int64_t length, int64_t 
     return load_partial(f, lanes, 0);
 }
 
-#ifdef __AVX2__
-// One instruction adds eight unsigned bytes. Signed ones are moved up by 128 first.
-INLINE Partial sum_bytes(Fold f, const char *line, int64_t length) {
-    Chunk64 totals = {0};
-    int64_t at = 0;
-    for (; at < length; at += VECTOR_BYTES) {
-        prefetch(line, at + STREAM_AHEAD);
-        Chunk bytes = load_chunk(1, line + at, length - at);
-        bytes = f.dtype == BOOL   ? INTRINSIC(min_epu8, i, bytes, chunk_of(1, 1))
-                : f.dtype == INT8 ? bytes ^ chunk_of(1, 128)
-                                  : bytes;
-        totals += (Chunk64)INTRINSIC(sad_epu8, i, bytes, chunk_of(1, 0));
-    }
-    Partial p = {f.dtype == INT8 ? (uint64_t)(-128 * at) : 0};
-    for (int k = 0; k < VECTOR_BYTES / 8; k++)
-        p.value += (uint64_t)totals[k];
-    return p;
-}
-#endif
-
 INLINE Partial fold_line(Fold f, const char *line, int64_t length, int64_t place) {
     if (keeps_keys(f.kind))
         return fold_key_line(f, line, length, place);
 
 #ifdef __AVX2__
-    if (f.kind == FOLD_INTEGER_SUM && dtype_size(f.dtype) == 1)
-        return sum_bytes(f, line, length);
+    if (f.kind == FOLD_INTEGER_SUM && dtype_size(f.dtype) < 8)
+        return (Partial){(uint64_t)sum_integers(f.dtype, line, length)};
 #endif
     if (takes_two_passes(f) && length >= MOMENT_LANES && length <= LONGEST_TWO_PASS_LINE)
         return moments_of_line(line, length);

@@ -5,7 +5,9 @@
 #include "cpu/loops/fold_lines.h"
 
 INLINE Fold constant_fold(FoldKind kind, DType dtype, bool skipna, bool weighted, uint64_t flip) {
-    Fold f = {kind, dtype, skipna, weighted, false, flip};
+    // A range of floats is never flipped, and knowing that saves an instruction.
+    Fold f = {kind,     dtype, skipna,
+              weighted, false, kind == FOLD_RANGE && is_float(dtype) ? 0 : flip};
     f.counts = counts_itself(f);
     return f;
 }
