@@ -106,6 +106,15 @@ static void put_rows(const FoldPlan *plan, Results r, Run from) {
     }
 }
 
+// The sheet as a single line, if its steps are even.
+INLINE Sheet join_lines(Sheet sheet) {
+    if (sheet.count == 1)
+        sheet.run.stride = sheet.pitch;
+    return sheet.pitch == sheet.count * sheet.run.stride
+               ? (Sheet){sheet.run, 0, 1, sheet.lines * sheet.count}
+               : sheet;
+}
+
 void put_results(const FoldPlan *plan, Results r, const char *results, DType dtype) {
     Sheet sheet;
     if (!results_as_sheet(plan, r, &sheet)) {
@@ -114,11 +123,17 @@ void put_results(const FoldPlan *plan, Results r, const char *results, DType dty
         (single ? update_elements : put_rows)(plan, r, packed_run(results, dtype));
         return;
     }
-    if (r.columns == 1)
-        sheet.run.stride = sheet.pitch;
-    if (sheet.pitch == r.columns * sheet.run.stride)
-        sheet = (Sheet){sheet.run, 0, 1, r.segments * r.columns};
-    put_sheet(plan, sheet, packed_run(results, dtype));
+    put_sheet(plan, join_lines(sheet), packed_run(results, dtype));
+}
+
+// Where the results go, if they can be written there as they are finished. Else NULL.
+static char *place_in_output(const FoldPlan *plan, Results r) {
+    Sheet sheet;
+    if (plan->finish.mode != FINISH_WRITE || plan->out_format.dtype != plan->finish.dtype ||
+        !results_as_sheet(plan, r, &sheet))
+        return NULL;
+    sheet = join_lines(sheet);
+    return sheet.lines == 1 && is_packed(sheet.run, plan->finish.dtype) ? sheet.run.data : NULL;
 }
 
 void folder_deliver(const Folder *folder, Partials all, Results r, char *buffer) {
@@ -127,11 +142,13 @@ void folder_deliver(const Folder *folder, Partials all, Results r, char *buffer)
         hand_on(plan, all, r);
         return;
     }
+    char *direct = place_in_output(plan, r);
     char *second = buffer + STAGE_BYTES / 2;
-    folder->loops->finish(buffer, second, all, r.segments * r.columns, &plan->fold, &plan->finish,
-                          (double)plan->entries.count);
+    folder->loops->finish(direct ? direct : buffer, second, all, r.segments * r.columns,
+                          &plan->fold, &plan->finish, (double)plan->entries.count);
     if (plan->second)
         put_flat(plan, flat_of(&plan->kept, AUX, plan->second, plan->second_format), r,
                  packed_run(second, plan->finish.dtype));
-    put_results(plan, r, buffer, plan->finish.dtype);
+    if (!direct)
+        put_results(plan, r, buffer, plan->finish.dtype);
 }
