@@ -142,6 +142,9 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     Work work = scatter_work(plan);
     work.units = job.split_axis == NO_AXIS ? plan->rule.size : job.loop.axes[job.split_axis].size;
     work.indivisible = job.split_axis == NO_AXIS;
+    // A single element takes as long as this many bytes of a row do.
+    if (job.columns == 1 && !work.indivisible && innermost(&job.loop)->stride.of[AUX])
+        work.slow_bytes = (job.format.size == 2 && plan->op != OP_SET ? 48 : 24) * job.loop.count;
     Work shared = work;
     if (job.split_axis == NO_AXIS)
         shared.units = least(work.units, useful_owners(&job, width, span, call->cores));
