@@ -257,20 +257,22 @@ INLINE void fold_strips(FoldKind kind, bool weighted, DType source, uint64_t fli
             fold_strip((Strip){f, source, 1, true, columns, columns}, b);
         else if (columns < lanes)
             fold_strip((Strip){f, source, 1, false, columns % lanes, columns}, b);
+        else if (columns <= lanes)
+            fold_strip((Strip){f, source, 1, false, lanes, lanes}, b);
+        else if (columns <= 2 * lanes)
+            fold_strip((Strip){f, source, 2, false, lanes, columns}, b);
+        else if (columns <= 3 * lanes)
+            fold_strip((Strip){f, source, 3, false, lanes, columns}, b);
+        else if (columns <= 4 * lanes)
+            fold_strip((Strip){f, source, 4, false, lanes, columns}, b);
+        else if (columns <= 5 * lanes)
+            fold_strip((Strip){f, source, 5, false, lanes, columns}, b);
+        else if (columns <= 6 * lanes)
+            fold_strip((Strip){f, source, 6, false, lanes, columns}, b);
+        else if (columns <= 7 * lanes)
+            fold_strip((Strip){f, source, 7, false, lanes, columns}, b);
         else
-            switch (ceil_div(columns, lanes)) {
-#define CASE(CHUNKS)                                                                               \
-    case CHUNKS:                                                                                   \
-        fold_strip((Strip){f, source, CHUNKS, false, lanes, columns}, b);                          \
-        break;
-                CASE(1)
-                CASE(2)
-                CASE(3)
-                CASE(4)
-                CASE(5) CASE(6) CASE(7) CASE(MOST_CHUNKS)
-#undef CASE
-                    default : break;
-            }
+            fold_strip((Strip){f, source, MOST_CHUNKS, false, lanes, columns}, b);
         left -= columns;
         b.in += left > 0 ? columns * b.stride : 0;
         b.out += left > 0 ? columns * out_size : 0;
