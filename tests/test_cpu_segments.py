@@ -48,7 +48,7 @@ def test_long_lines_in_a_few_segments(rng, op, size):
 
 @each_isa
 @pytest.mark.parametrize("dtype", ["f2", "f4", ">f8"])
-@pytest.mark.parametrize(("rows", "columns"), [(5, 3), (40, 77), (1500, 210)])
+@pytest.mark.parametrize(("rows", "columns"), [(5, 3), (40, 77), (450, 210)])
 def test_bags_from_strips_of_a_strided_table(rng, dtype, rows, columns):
     x = small_numbers(rng, (rows, columns), dtype).copy("F")
     idx, ids = rng.integers(-rows, rows, 9000), np.sort(rng.integers(12, size=9000) ** 2 // 50)

@@ -6,7 +6,8 @@
 #include "cpu/range_bags.h"
 #include "cpu/ranges.h"
 
-enum { STRIP_BYTES = 512 * 1024, NARROWEST_STRIP = 32 };
+// A strip takes no more memory than the other buffers of a block do.
+enum { STRIP_BYTES = 128 * 1024, NARROWEST_STRIP = 32 };
 
 typedef struct {
     Folder folder;

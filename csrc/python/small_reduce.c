@@ -102,7 +102,6 @@ HOT PyObject *small_reduce(const Arguments *arguments, int op) {
     plan.second = NULL;
     arrange_axes(&plan, &x.view, axes, &out.view.shape, op == OP_MINMAX);
     plan_fold_end(&plan, &reduction);
-
     searches = searches && plan.kept.count > 0 && may_settle_early(&plan) &&
                plan.kept.count <= MOST_SHORT_RESULTS;
     if (!(small || searches) || !is_plain_input(&x))

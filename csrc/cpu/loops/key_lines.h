@@ -92,14 +92,14 @@ INLINE Extremes lane_extremes(Fold f, const char *line, int64_t bytes) {
     return notes_nans(f) ? (Extremes){e[0].best | nans, e[0].other | nans} : e[0];
 }
 
-INLINE Chunk greatest_lane(Fold f, bool has_nans, Chunk keys) {
+INLINE Chunk greatest_lane(Fold f, bool has_nans, Chunk best) {
     const int levels = __builtin_ctz(VECTOR_BYTES / dtype_size(f.dtype));
     UNROLLED
     for (int level = 1; level <= levels; level++) {
-        Chunk upper = lanes_down(keys, VECTOR_BYTES >> level);
-        keys = has_nans ? greater_keys(f, keys, upper) : greater_lanes(f.dtype, keys, upper);
+        Chunk upper = lanes_down(best, VECTOR_BYTES >> level);
+        best = has_nans ? greater_keys(f, best, upper) : greater_lanes(f.dtype, best, upper);
     }
-    return keys;
+    return best;
 }
 
 // Lanes meet in an order that follows the instruction set, and either zero may win a tie.

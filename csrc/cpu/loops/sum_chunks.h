@@ -66,7 +66,7 @@ INLINE DoubleChunk doubles_of(Chunk floats, bool high) {
 
 // WIDE_LANES narrow floats. Converting straight from memory saves a shuffle.
 INLINE DoubleChunk load_doubles(DType source, const char *in) {
-    const int size = dtype_size(source);
+    const int64_t size = dtype_size(source);
     Chunk narrow = load_chunk(size, in, size * WIDE_LANES);
 #ifdef __AVX512F__
     if (source == FLOAT16)

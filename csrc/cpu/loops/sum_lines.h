@@ -42,7 +42,6 @@ INLINE Sums sum_in_lanes(Fold f, DType source, const char *line, int64_t length,
 #pragma GCC unroll 16
     for (int k = 0; k < MOST_SUM_CHUNKS; k++)
         sums[k] = (Sums){-(DoubleChunk){0}};
-
     int64_t left = length;
     if (left >= 2 * wide) {
         for (; left >= 2 * wide; left -= 2 * wide, line += 2 * wide * size) {
