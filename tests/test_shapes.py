@@ -119,7 +119,7 @@ def test_the_first_zero_wins_along_a_line(backend, rng, dtype, length):
 
 
 @on_cpus
-@pytest.mark.parametrize("columns", [2, 7, 16, 100, 300])
+@pytest.mark.parametrize("columns", [2, 7, 16, 100, 129, 300])
 def test_bags_have_the_same_bits_in_any_byte_order_and_output(backend, rng, columns):
     x = rng.standard_normal((500, columns), "f4")
     idx, bags = rng.integers(0, 500, 5000), backend.Segments(offsets=[0, 0, 3, 67, 200, 5000])

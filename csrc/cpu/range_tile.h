@@ -10,6 +10,7 @@ typedef struct {
     BadIndex *bad;
     int64_t column, columns;
     int64_t at;         // the tile's offset in the input
+    bool as_bags;       // the same for all tiles, so that no bit depends on their widths
     const char *packed; // if not NULL, a buffer that has the tile's part of every row
 } RangeTile;
 

@@ -131,20 +131,16 @@ static void fold_partials(const RangeTile *tile, const int64_t *bounds, int64_t 
     (lines ? fold_as_lines : fold_by_slots)(tile, bounds, count);
 }
 
-static bool takes_bags(const RangeTile *tile) {
-    return tile->columns > 1 && folds_bags(tile->folder);
-}
-
 void fold_range(const RangeTile *tile, int64_t begin, int64_t end) {
     const int64_t bounds[] = {begin, end};
-    if (takes_bags(tile))
+    if (tile->as_bags)
         fold_bag_to_partials(tile, bounds);
     else
         fold_partials(tile, bounds, 1);
 }
 
 void fold_segments(const RangeTile *tile, int64_t first, int64_t count) {
-    if (takes_bags(tile)) {
+    if (tile->as_bags) {
         fold_bags(tile, first, count);
         return;
     }

@@ -101,6 +101,7 @@ static void visit_cells(Segmented *job, Block block, CellTask *task) {
                           number / job->tiles_in_line * line + within,
                           least(job->tile_span, line - within)};
         tile.at = locate(&plan->kept, tile.column).of[IN];
+        tile.as_bags = job->tile_span > 1 && folds_bags(&job->folder);
         if (job->strips && cells * job->cell >= 2 * plan->entries.count)
             pack_strip(job, &tile, block.worker);
         int64_t begin = segment_from(g, cell * job->cell, 0, g->size);
@@ -122,9 +123,10 @@ static int64_t widest_strip(const Folder *folder) {
     const FoldPlan *plan = folder->plan;
     const Axis *across = innermost(&plan->kept);
     int64_t rows = plan->entries.count;
-    if (!plan->indices.data || !folds_bags(folder) || across->size == 1 || plan->entries.rank > 1 ||
-        is_packed(run_at(NULL, across->stride.of[IN], plan->in_format), plan->in_format.dtype) ||
-        rows == 0 || plan->grouping.count < 3 * rows)
+    bool loose = across->stride.of[IN] != plan->in_format.size ||
+                 (plan->in_format.swapped && !entries_are_finest(plan));
+    if (!plan->indices.data || !loose || !folds_bags(folder) || across->size == 1 ||
+        plan->entries.rank > 1 || rows == 0 || plan->grouping.count < 3 * rows)
         return 0;
     int64_t columns = STRIP_BYTES / rows / plan->in_format.size;
     return columns >= across->size ? across->size : columns / NARROWEST_STRIP * NARROWEST_STRIP;
@@ -153,6 +155,15 @@ static int64_t choose_tile_span(const Folder *folder, int64_t strip) {
     return round_up(ceil_div(line, tiles), tiles > 1 ? 32 : 1);
 }
 
+// Sums are cut at the cells, so `span` must not follow the byte order, as a strip's does. A cell's
+// short segments have fewer than two cells of entries.
+static int64_t choose_cell(const FoldPlan *plan, int64_t span) {
+    if (span <= 64)
+        return span == 1 ? RANGE_LIMIT / 2 : BAG_LIMIT / 2;
+    // Large partials get longer cells, or they would take much memory beside the input.
+    return plan->fold.kind == FOLD_MOMENTS ? BAG_LIMIT : BAG_LIMIT / 4;
+}
+
 Status cpu_segments(Call *call, const FoldPlan *plan) {
     Segmented job;
     job.grouping = plan->grouping;
@@ -164,13 +175,7 @@ Status cpu_segments(Call *call, const FoldPlan *plan) {
     job.tile_span = choose_tile_span(&job.folder, strip);
     job.tiles_in_line = ceil_div(line, job.tile_span);
     job.tiles = plan->kept.count / line * job.tiles_in_line;
-    // A cell's short segments have fewer than two cells of entries.
-    job.cell = job.tile_span == 1    ? RANGE_LIMIT / 2
-               : job.tile_span <= 64 ? BAG_LIMIT / 2
-                                     : BAG_LIMIT / 4;
-    // Large partials get longer cells, or they would take much memory beside the input.
-    if (job.tile_span > 64 && plan->fold.kind == FOLD_MOMENTS)
-        job.cell *= 4;
+    job.cell = choose_cell(plan, strip ? line : job.tile_span);
     job.cells = ceil_div(plan->grouping.count + plan->grouping.size, job.cell);
     if (plan->grouping.count > job.cell)
         TRY(folder_allocate(call, &job.folder, 2 * job.cells * plan->kept.count, &job.parts));
