@@ -4,10 +4,9 @@
 array([30, 10])
 """
 
-from importlib import import_module
-from types import ModuleType
-
+# A module-level __getattr__ for `mpi` would slow every look-up of `simtops.gather`.
 from . import _settings
+from . import mpi as mpi
 from ._devices import Device, devices, set_device
 from ._launch import Explanation, Launch, explain
 from ._native import (
@@ -107,9 +106,3 @@ __all__ = [
 ]
 
 _settings.apply_environment()
-
-
-def __getattr__(name: str) -> ModuleType:
-    if name == "mpi":  # Importing it starts MPI, so it waits until it is used.
-        return import_module(".mpi", __name__)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -4,13 +4,17 @@ Every function is collective. It returns, on every rank, what its namesake in `s
 the ranks' slices joined in rank order. If any rank fails, all raise.
 """
 
+from __future__ import annotations
+
 import builtins
 import itertools
 import pickle
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import cache
+from types import ModuleType
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
@@ -19,23 +23,20 @@ from numpy.typing import NDArray
 from . import _native, _settings
 from ._native import Segments
 
-try:
+if TYPE_CHECKING:
     from mpi4py import MPI
-except ModuleNotFoundError as missing:
-    missing.add_note("simtops.mpi needs mpi4py and an MPI library: pip install mpi4py mpich")
-    raise
+
+    _Comm = MPI.Intracomm | None
 
 __all__ = ["max", "mean", "min", "segment_reduce", "std", "sum", "var"]
 
 _Axis = int | tuple[int, ...] | None
-_Comm = MPI.Intracomm | None
 _Partials = NDArray[np.uint64]
 _Kept = TypeVar("_Kept")
 _Sent = TypeVar("_Sent")
 
 _PLACE = 1  # The word of a Partial in csrc/core/fold.h that holds an extreme's position.
 _NO_PLACE = np.uint64(2**64 - 1)
-_CORES_SHARED = MPI.Comm.Create_keyval()
 
 
 @dataclass(frozen=True)
@@ -49,11 +50,26 @@ class _Part:
     segments: int | None
 
 
+def _mpi() -> ModuleType:
+    """Importing mpi4py starts MPI, so that waits for the first call."""
+    try:
+        from mpi4py import MPI
+    except ModuleNotFoundError as missing:
+        missing.add_note("simtops.mpi needs mpi4py and an MPI library: pip install mpi4py mpich")
+        raise
+    return MPI
+
+
+@cache
+def _cores_shared_key() -> int:
+    return int(_mpi().Comm.Create_keyval())
+
+
 def _share_cores(comm: MPI.Intracomm) -> None:
     """Lower the thread count to this rank's share of the cores that it may run on."""
-    if comm.Get_attr(_CORES_SHARED):
+    if comm.Get_attr(_cores_shared_key()):
         return
-    machine = comm.Split_type(MPI.COMM_TYPE_SHARED)
+    machine = comm.Split_type(_mpi().COMM_TYPE_SHARED)
     own = _settings.usable_cpus()
     neighbours = machine.allgather(own)
     machine.Free()
@@ -64,7 +80,7 @@ def _share_cores(comm: MPI.Intracomm) -> None:
         *(quota // len(neighbours) for quota in _settings.cpu_quotas()),
     ]
     _native.set_num_threads(builtins.max(builtins.min(limits), 1))
-    comm.Set_attr(_CORES_SHARED, True)
+    comm.Set_attr(_cores_shared_key(), True)
 
 
 def _portable(error: Exception) -> Exception:
@@ -120,14 +136,14 @@ def _exchange(comm: MPI.Intracomm, partials: _Partials, parts: list[_Part]) -> _
     whole = partials if joins else _everywhere(comm, lambda: (np.empty(shape, np.uint64), None))[0]
     if whole.size == 0:
         return whole
-    item = MPI.UINT64_T.Create_contiguous(shape[-1]).Commit()
-    join = MPI.Op.Create(
+    item = _mpi().UINT64_T.Create_contiguous(shape[-1]).Commit()
+    join = _mpi().Op.Create(
         lambda earlier, later, _: _native.join_partials(parts[0].recipe, earlier, later),
         commute=False,  # Joining in rank order keeps the bits the same from run to run.
     )
     try:
         if joins:
-            comm.Allreduce(MPI.IN_PLACE, [whole, item], join)
+            comm.Allreduce(_mpi().IN_PLACE, [whole, item], join)
         else:
             per_row = whole[0].size // shape[-1]
             comm.Allgatherv([partials, item], [whole, [n * per_row for n in lengths], item])
@@ -140,7 +156,7 @@ def _exchange(comm: MPI.Intracomm, partials: _Partials, parts: list[_Part]) -> _
 def _collective(
     local: Any, op: str, comm: _Comm, step: Callable[[], tuple[_Partials, _Part]]
 ) -> Any:
-    comm = MPI.COMM_WORLD if comm is None else comm
+    comm = _mpi().COMM_WORLD if comm is None else comm
     _share_cores(comm)
     partials, parts = _everywhere(comm, step)
     _check_agreement(parts)

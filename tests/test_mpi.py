@@ -45,3 +45,15 @@ def test_gpu_arrays(gpu_variables):
 
 def test_importing_simtops_does_not_start_mpi(python):
     assert python("import sys; print('mpi4py' in sys.modules)") == "False"
+
+
+def test_a_call_without_mpi4py_says_what_to_install(python):
+    program = """
+        import sys
+        sys.modules["mpi4py"] = None
+        try:
+            simtops.mpi.sum([1])
+        except ModuleNotFoundError as error:
+            print(*error.__notes__)
+    """
+    assert "pip install mpi4py" in python(program)
