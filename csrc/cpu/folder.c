@@ -146,9 +146,14 @@ void folder_lines(const Folder *folder, Partials all, const Lines *lines) {
 
 void folder_count_ranges(const Folder *folder, Partials all, const int64_t *bounds, int64_t ranges,
                          int64_t columns) {
-    for (int64_t s = 0; folder->counts_here && s < ranges; s++)
+    if (!folder->counts_here)
+        return;
+    double *counts = counts_of(all);
+    for (int64_t s = 0; columns == 1 && s < ranges; s++)
+        counts[s] = (double)(bounds[s + 1] - bounds[s]);
+    for (int64_t s = 0; columns > 1 && s < ranges; s++)
         for (int64_t c = 0; c < columns; c++)
-            counts_of(all)[s * columns + c] = (double)(bounds[s + 1] - bounds[s]);
+            counts[s * columns + c] = (double)(bounds[s + 1] - bounds[s]);
 }
 
 void folder_join(const Folder *folder, Partials to, Partials from, int64_t count) {

@@ -83,8 +83,8 @@ static void plan_columns(Reduce *job, int cores) {
 static bool plan_narrow_columns(Reduce *job) {
     const Axis *across = innermost(job->kept);
     const Axis *along = innermost(job->entries);
-    int64_t copies = across->size <= 8 ? 64 : 32;
-    if (across->size == 1 || across->size * copies > SLOTS || along->size < 8 * copies ||
+    int64_t copies = across->size <= 8 ? 64 : across->size <= 32 ? 32 : 16;
+    if (across->size == 1 || across->size * copies > SLOTS / 2 || along->size < 8 * copies ||
         along->stride.of[IN] != across->size * across->stride.of[IN])
         return false;
     job->copies = copies;

@@ -118,7 +118,8 @@ static int64_t useful_owners(const Scatter *job, int64_t width, int64_t span, in
 static bool wants_prefetch(const Scatter *job, int64_t span) {
     if (job->columns > 1)
         return span >= 512 * KIB;
-    return span >= (job->plan->op == OP_SET ? 32 : 20) * MIB && job->loop.count > STAGE;
+    return span >= (job->plan->op == OP_SET ? 32 : 20) * MIB && job->loop.count > STAGE &&
+           job->plan->rule.size > FEW_TARGET_ROWS;
 }
 
 Status cpu_scatter(Call *call, const ScatterPlan *plan) {
