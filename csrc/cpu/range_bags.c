@@ -39,7 +39,7 @@ static BagPrefetch bag_prefetch(const FoldPlan *plan, int64_t rows) {
     bool large = lie_close(across->stride.of[IN], size) && loop_span(&plan->entries, IN) >= 4 * MIB;
     if (large && across->size * size > 512)
         return rows <= 64 ? PREFETCH_NEXT_STRIP : PREFETCH_LATER_ROWS;
-    if (large && reads_in_order(plan))
+    if (large && reads_in_order(plan) && loop_span(&plan->entries, IN) >= STREAM_FROM_BYTES)
         return PREFETCH_STREAM;
     return wants_prefetch(plan) ? PREFETCH_LATER_ROWS : PREFETCH_NOTHING;
 }
