@@ -41,7 +41,6 @@ static struct {
     FloatMode float_mode;
     _Atomic int64_t next_block[THREAD_LIMIT]; // of each share
     alignas(CACHE_LINE) _Atomic int64_t finished_tickets;
-
     alignas(CACHE_LINE) atomic_bool in_use;
     atomic_bool caller_asleep;
     atomic_int sleepers;

@@ -36,10 +36,11 @@ static void drop_from_bags(BagLists *lists, int64_t count, int64_t weight_size) 
 static BagPrefetch bag_prefetch(const FoldPlan *plan, int64_t rows) {
     const Axis *across = innermost(&plan->kept);
     int64_t size = plan->in_format.size;
-    bool large = lie_close(across->stride.of[IN], size) && loop_span(&plan->entries, IN) >= 4 * MIB;
+    int64_t span = loop_span(&plan->entries, IN);
+    bool large = lie_close(across->stride.of[IN], size) && span >= 4 * MIB;
     if (large && across->size * size > 512)
         return rows <= 64 ? PREFETCH_NEXT_STRIP : PREFETCH_LATER_ROWS;
-    if (large && reads_in_order(plan) && loop_span(&plan->entries, IN) >= STREAM_FROM_BYTES)
+    if (large && reads_in_order(plan) && span >= STREAM_FROM_BYTES)
         return PREFETCH_STREAM;
     return wants_prefetch(plan) ? PREFETCH_LATER_ROWS : PREFETCH_NOTHING;
 }

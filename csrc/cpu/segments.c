@@ -148,8 +148,8 @@ static int64_t choose_tile_span(const Folder *folder, int64_t strip) {
         widest = plan->indices.data && large && g->count >= 4 * g->size ? 32 : widest;
     }
     // Narrow rows in long segments fill vectors better a column at a time.
-    bool in_order = !plan->indices.data && !g->order;
-    if (in_order && line <= 4 && g->count >= (folds_bags(folder) ? 16 : 4) * line * g->size)
+    if (reads_in_order(plan) && line <= 4 &&
+        g->count >= (folds_bags(folder) ? 16 : 4) * line * g->size)
         return 1;
     int64_t tiles = ceil_div(line, widest);
     return round_up(ceil_div(line, tiles), tiles > 1 ? 32 : 1);
@@ -185,11 +185,13 @@ Status cpu_segments(Call *call, const FoldPlan *plan) {
     Launch launch;
     TRY(call_launch(call, work, &launch));
     job.strips = NULL;
-    job.strip_bytes = round_up(plan->entries.count * packed_pitch(plan, job.tile_span), CACHE_LINE);
-    if (strip)
+    if (strip) {
+        job.strip_bytes =
+            round_up(plan->entries.count * packed_pitch(plan, job.tile_span), CACHE_LINE);
         TRY(call_scratch(call, launch.blocks > 1 ? call->cores : 1, job.strip_bytes, &job.strips));
+    }
     cpu_run_blocks(call, work, launch.blocks, fold_block, &job);
-    job.strips = NULL;
+    job.strips = NULL; // joining reads no rows
     TRY(report_bad_index(&job.bad, plan->rule));
     if (job.has_long)
         cpu_run_blocks(call, work, launch.blocks, join_block, &job);

@@ -185,6 +185,19 @@ static Status find_crowding(Scatter *job, bool *crowded) {
     return OK;
 }
 
+// Where a scatter could run in place, bins share a few long lines among the cores, or spare indices
+// that outgrow the cache a check of their own.
+static bool gains_from_bins(const Scatter *job) {
+    int64_t size = job->placed.rule.size;
+    int64_t count = job->count;
+    if ((job->op != OP_SUM && !is_extreme(job->op)) || count < 3 * size)
+        return false;
+    if (count < 16 * KIB)
+        return job->along && count >= 16 * (size + 16) &&
+               view_bytes(&job->placed.indices) >= 32 * MIB;
+    return (job->along && count >= 8 * (size + 16)) || has_narrow_rows(job);
+}
+
 static Status on_cpu(Scatter *job) {
     DType dtype = job->placed.target.format.dtype;
     int64_t size = job->placed.rule.size;
@@ -197,15 +210,8 @@ static Status on_cpu(Scatter *job) {
         count >= (size > FEW_TARGET_ROWS && job->op == OP_SUM ? 2 : 8) * size && row_bytes >= KIB &&
         row_bytes * size >= 4 * MIB && has_packed_rows(job))
         return by_grouping(job);
-    if (is_accurate_in_place(job->op, dtype, count)) {
-        // Bins are then only for sharing a few long lines among the cores.
-        bool long_lines = count >= 16 * KIB || (job->along && count >= 16 * (size + 16) &&
-                                                view_bytes(&job->placed.indices) >= 32 * MIB);
-        bool shares = (job->op == OP_SUM || is_extreme(job->op)) && long_lines && dense &&
-                      count >= 3 * size &&
-                      ((job->along && count >= 8 * (size + 16)) || has_narrow_rows(job));
-        return shares ? through_bins(job) : in_place(job);
-    }
+    if (is_accurate_in_place(job->op, dtype, count))
+        return dense && gains_from_bins(job) ? through_bins(job) : in_place(job);
 
     bool short_halves = job->along && dtype != FLOAT32 && size <= 64 * KIB;
     bool bins = (job->along || has_narrow_rows(job)) && size <= (short_halves ? 16 : 4) * count;

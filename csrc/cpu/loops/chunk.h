@@ -182,6 +182,12 @@ INLINE uint64_t equal_bits(DType dtype, Chunk a, Chunk b) {
 #endif
 }
 
+// The bytes after the last whole word, as a number.
+INLINE uint64_t load_odd_bytes(const char *in, int64_t bytes) {
+    uint64_t tail = bytes & 1 ? load_bits(1, in, bytes - 1) : 0;
+    return bytes & 2 ? tail << 16 | load_bits(2, in + (bytes & -4), 0) : tail;
+}
+
 // These two move the first `bytes` of a chunk, a multiple of `size`. The rest loads as zeros.
 INLINE Chunk load_chunk(int64_t size, const char *in, int64_t bytes) {
     Chunk chunk = {0};
@@ -201,13 +207,11 @@ INLINE Chunk load_chunk(int64_t size, const char *in, int64_t bytes) {
     chunk = (Chunk)_mm256_maskload_epi32((const int *)in, (__m256i)words);
     if (size >= 4 || bytes % 4 == 0)
         return chunk;
-    uint64_t tail = bytes & 1 ? load_bits(1, in, bytes - 1) : 0;
-    tail = bytes & 2 ? tail << 16 | load_bits(2, in + (bytes & -4), 0) : tail;
+    uint64_t tail = load_odd_bytes(in, bytes);
     return chunk | (chunk_of(4, tail) & leading_bytes(bytes) & ~words);
 #else
     // In registers, since a wide load cannot be served from narrower stores.
-    uint64_t tail = bytes & 1 ? load_bits(1, in, bytes - 1) : 0;
-    tail = bytes & 2 ? tail << 16 | load_bits(2, in + (bytes & -4), 0) : tail;
+    uint64_t tail = load_odd_bytes(in, bytes);
     tail = bytes & 4 ? tail << 32 | load_bits(4, in + (bytes & -8), 0) : tail;
     return (Chunk)(bytes & 8 ? (Chunk64){(int64_t)load_bits(8, in, 0), (int64_t)tail}
                              : (Chunk64){(int64_t)tail, 0});

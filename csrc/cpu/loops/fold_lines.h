@@ -2,7 +2,6 @@
 #pragma once
 
 #include "cpu/loops/fold_entries.h"
-
 #include "cpu/loops/integer_lines.h"
 #include "cpu/loops/sum_lines.h"
 #include "cpu/loops/two_pass.h"
@@ -88,7 +87,6 @@ INLINE Partial fold_long_line(Fold f, const char *line, int64_t length, int64_t 
 INLINE Partial fold_line(Fold f, const char *line, int64_t length, int64_t place) {
     if (keeps_keys(f.kind))
         return fold_key_line(f, line, length, place);
-
 #ifdef __AVX2__
     if (f.kind == FOLD_INTEGER_SUM && dtype_size(f.dtype) < 8)
         return (Partial){(uint64_t)sum_integers(f.dtype, line, length)};

@@ -98,11 +98,10 @@ static int64_t gather_ahead_once(const GatherTile *tile, const Hints *hints) {
     int64_t done = gather_with(&part, &looking);
     if (done < part.lines.size * part.items.size)
         return done;
-    part.out += axis->size * axis->stride.of[OUT];
-    part.in += axis->size * axis->stride.of[IN];
-    part.indices += axis->size * axis->stride.of[AUX];
-    axis->size = distance;
-    return done + gather_with(&part, hints);
+    bool by_lines = axis == &part.lines;
+    GatherTile rest =
+        part_of(tile, by_lines ? axis->size : 0, by_lines ? 0 : axis->size, INT64_MAX, INT64_MAX);
+    return done + gather_with(&rest, hints);
 }
 
 // What is fetched for the next of several long lines would be gone before its turn.

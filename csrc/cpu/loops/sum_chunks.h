@@ -64,10 +64,9 @@ INLINE DoubleChunk doubles_of(Chunk floats, bool high) {
 #endif
 }
 
-// WIDE_LANES narrow floats. Converting straight from memory saves a shuffle.
+// WIDE_LANES of float32, or of float16 where the hardware converts it. Converting straight from
+// memory saves a shuffle.
 INLINE DoubleChunk load_doubles(DType source, const char *in) {
-    const int64_t size = dtype_size(source);
-    Chunk narrow = load_chunk(size, in, size * WIDE_LANES);
 #ifdef __AVX512F__
     if (source == FLOAT16)
         return _mm512_cvtps_pd(_mm256_cvtph_ps(_mm_loadu_si128((const __m128i *)in)));
@@ -75,7 +74,7 @@ INLINE DoubleChunk load_doubles(DType source, const char *in) {
     if (source == FLOAT16)
         return _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const __m128i *)in)));
 #endif
-    return doubles_of(size == 2 ? floats_of(source, narrow) : narrow, false);
+    return doubles_of(load_chunk(4, in, VECTOR_BYTES / 2), false);
 }
 
 // What a chunk of the fold's dtype holds: one chunk of doubles, or two.

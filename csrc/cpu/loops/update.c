@@ -1,7 +1,6 @@
 #include "cpu/loops/update.h"
 
 #include "cpu/loops/combine.h"
-
 #include "cpu/loops/positions.h"
 
 INLINE uint64_t in_order(Format format, uint64_t bits) {
