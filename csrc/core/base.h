@@ -25,6 +25,12 @@
 // On the path of most small calls. The linker keeps these together, so that a call after a pause
 // finds few pages cold.
 #define HOT __attribute__((hot))
+// Likewise for the variables that they read.
+#ifdef __ELF__
+#define HOT_DATA __attribute__((section(".data.hot")))
+#else
+#define HOT_DATA
+#endif
 
 #define PASTE_TOKENS(a, b) a##b
 #define PASTE(a, b) PASTE_TOKENS(a, b)

@@ -129,11 +129,14 @@ void put_results(const FoldPlan *plan, Results r, const char *results, DType dty
 // Where the results go, if they can be written there as they are finished. Else NULL.
 static char *place_in_output(const FoldPlan *plan, Results r) {
     Sheet sheet;
-    if (plan->finish.mode != FINISH_WRITE || plan->out_format.dtype != plan->finish.dtype ||
+    if (plan->finish.mode != FINISH_WRITE || plan->out_format.dtype != delivered_dtype(plan) ||
         !results_as_sheet(plan, r, &sheet))
         return NULL;
     sheet = join_lines(sheet);
-    return sheet.lines == 1 && is_packed(sheet.run, plan->finish.dtype) ? sheet.run.data : NULL;
+    return sheet.lines == 1 && (is_packed(sheet.run, plan->out_format.dtype) ||
+                                (sheet.count == 1 && !plan->out_format.swapped))
+               ? sheet.run.data
+               : NULL;
 }
 
 void folder_deliver(const Folder *folder, Partials all, Results r, char *buffer) {
@@ -144,11 +147,10 @@ void folder_deliver(const Folder *folder, Partials all, Results r, char *buffer)
     }
     char *direct = place_in_output(plan, r);
     char *second = buffer + STAGE_BYTES / 2;
-    folder->loops->finish(direct ? direct : buffer, second, all, r.segments * r.columns,
-                          &plan->fold, &plan->finish, (double)plan->entries.count);
+    folder->loops->finish(direct ? direct : buffer, second, all, r.segments * r.columns, plan);
     if (plan->second)
         put_flat(plan, flat_of(&plan->kept, AUX, plan->second, plan->second_format), r,
                  packed_run(second, plan->finish.dtype));
     if (!direct)
-        put_results(plan, r, buffer, plan->finish.dtype);
+        put_results(plan, r, buffer, delivered_dtype(plan));
 }

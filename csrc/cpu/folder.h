@@ -35,17 +35,18 @@ INLINE const FoldLoops *fold_loops_for(const Fold *f) {
     bool keys = keeps_keys(f->kind);
     bool by_size = keys ? is_integer(f->dtype) : f->dtype == UINT64;
     DType dtype = by_size ? signed_of_size(dtype_size(f->dtype)) : f->dtype;
-    return (keys ? *LOOPS(key_folds)
-                 : *LOOPS(arithmetic_folds))[FOLD_NUMBER(f->kind, dtype, f->skipna, f->weighted)];
+    return &(keys ? *LOOPS(key_folds)
+                  : *LOOPS(arithmetic_folds))[FOLD_NUMBER(f->kind, dtype, f->skipna, f->weighted)];
 }
 
 INLINE bool needs_two_casts(const FoldPlan *plan) {
     return plan->partner || (plan->via != plan->in_format.dtype && plan->via != plan->fold.dtype);
 }
 
-INLINE bool sums_halves(const FoldPlan *plan) {
-    return plan->fold.kind == FOLD_SUM && plan->via == FLOAT16 && !plan->fold.weighted &&
-           plan->in_format.dtype == FLOAT16;
+INLINE bool has_half_loops(const FoldPlan *plan) {
+    const Fold *f = &plan->fold;
+    return (f->kind == FOLD_SUM || (f->kind == FOLD_PRODUCT && !f->skipna)) && !f->weighted &&
+           plan->via == FLOAT16 && plan->in_format.dtype == FLOAT16;
 }
 
 // The loop that takes the lines of a plain reduction as they lie, if there is one.
@@ -64,7 +65,7 @@ INLINE LineLoop *exact_lines_for(const FoldPlan *plan) {
         return plan->via <= UINT16 ? loops->moments : NULL;
     if (f->kind == FOLD_COMPENSATED)
         return plan->via == INT64 || plan->via == UINT64 ? loops->wide_sums : NULL;
-    return sums_halves(plan) ? loops->half_sums : NULL;
+    return has_half_loops(plan) ? loops->half_lines : NULL;
 }
 
 // Swapped bytes are put in order in `buffer` first, so that they get the same result.

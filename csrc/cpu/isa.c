@@ -1,7 +1,7 @@
 #include "cpu/isa.h"
 
 const char *const ISA_NAMES[ISA_COUNT] = {"portable", "avx2", "avx512"};
-Isa active_isa;
+HOT_DATA Isa active_isa;
 
 // These checks must cover the compiler flags in setup.py. Every CPU with AVX2 has F16C.
 static Isa best_isa(void) {

@@ -29,12 +29,17 @@ static int64_t piece_bytes(const Reduce *job) {
     return direct && plan->fold.kind < FOLD_SUM ? 8 * LINE_PIECE_BYTES : LINE_PIECE_BYTES;
 }
 
+// In bytes. Shorter lines are staged many at a time, since each piece has a partial to finish and
+// to store.
+static int64_t shortest_piece(Fold f) {
+    return f.kind == FOLD_POSITION ? 2 * KIB : INT64_C(192) * field_span(f);
+}
+
 static void plan_lines(Reduce *job) {
     int64_t size = job->folder.size;
     int64_t line = innermost(job->entries)->size;
-    // Shorter lines are staged many at a time. A position costs more to find in each piece.
-    bool finds = job->folder.plan->fold.kind == FOLD_POSITION;
-    cut_entries(job, line * size >= (finds ? 2 * KIB : KIB) ? line : job->entries->count,
+    cut_entries(job,
+                line * size >= shortest_piece(job->folder.plan->fold) ? line : job->entries->count,
                 piece_bytes(job) / size, 128);
     job->crosses = true;
     job->tile_span =
@@ -105,7 +110,7 @@ static bool suits_lines(const Reduce *job) {
     if (entries_are_finest(plan))
         return line >= SHORTEST_VECTOR_LINE || count >= (job->kept->count < 32 ? 64 : 256) ||
                (plan->fold.kind < FOLD_SUM && line * job->folder.size >= 96) ||
-               (plan->fold.kind == FOLD_COMPENSATED && line >= 16);
+               (plan->fold.kind == FOLD_COMPENSATED && line >= 14);
     return innermost(job->kept)->size < NARROWEST_ROW && count >= (job->kept->rank > 1 ? 64 : 256);
 }
 

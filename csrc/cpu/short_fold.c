@@ -3,14 +3,15 @@
 #include "cpu/folder.h"
 
 enum {
-    FEW_ELEMENTS = 256,
+
     MOST_ROWS = 256,
     STAGED_BYTES = 16 * 1024,
     DIRECT_BYTES = 64 * 1024,
+    LINE_BYTES = 128 * 1024, // for a single line, which two threads would not do sooner
 };
 
 typedef struct {
-    alignas(CACHE_LINE) char bytes[DIRECT_BYTES];
+    alignas(CACHE_LINE) char bytes[LINE_BYTES];
 } Buffer;
 
 static bool is_direct(const FoldPlan *plan) {
@@ -32,7 +33,7 @@ static const char *stage_nest(const FoldPlan *plan, Buffer *buffer, Axis axes[4]
     axes[1] = *innermost(outer);
     axes[2] = *outer_of(inner);
     axes[3] = *innermost(inner);
-    Buffer raw;
+    alignas(CACHE_LINE) char raw[DIRECT_BYTES];
     CopyPlan copy;
     int64_t size = plan->in_format.size;
     int64_t count = plan->kept.count * plan->entries.count;
@@ -47,7 +48,7 @@ static const char *stage_nest(const FoldPlan *plan, Buffer *buffer, Axis axes[4]
     loop_close(&copy.loop);
     Run run = run_at(plan->in, copy.loop.axes[0].stride.of[IN], plan->in_format);
     if (copy.loop.rank > 1) {
-        run = run_at(is_direct(plan) ? buffer->bytes : raw.bytes, size, plan->in_format);
+        run = run_at(is_direct(plan) ? buffer->bytes : raw, size, plan->in_format);
         plan_raw_copy(&copy, run.data, plan->in, size);
         cpu_copy_inline(&copy);
     }
@@ -74,21 +75,17 @@ void store_cast(char *out, DType to, DType from, uint64_t bits) {
     store_bits(dtype_size(to), out, 0, cast_bits(to, from, bits));
 }
 
-INLINE void put_one(const FoldPlan *plan, char *out, const uint64_t *result) {
-    int size = finished_size(plan->fold);
-    store_result(out, plan->out_format.dtype, plan->finish.dtype, size, load_bits(size, result, 0));
-}
-
 // Results `first` to `first + count` of a kept loop of one axis, or all of one that has two.
 static void put(const FoldPlan *plan, char *out, int array, const uint64_t *results, int64_t first,
                 int64_t count) {
     const Loop *kept = &plan->kept;
     const Axis *inner = innermost(kept);
-    DType dtype = plan->finish.dtype;
+    DType dtype = delivered_dtype(plan);
     Run to =
         run_at(out + first * inner->stride.of[array], inner->stride.of[array], plan->out_format);
+    int size = dtype_size(dtype);
     if (count == 1)
-        put_one(plan, to.data, results);
+        store_result(to.data, to.format.dtype, dtype, size, load_bits(size, results, 0));
     else if (kept->rank == 1)
         copy_run(to, packed_run(results, dtype), count);
     else
@@ -99,9 +96,14 @@ static void put(const FoldPlan *plan, char *out, int array, const uint64_t *resu
 INLINE void deliver(const FoldPlan *plan, const FoldLoops *loops, Partials all, int64_t first,
                     int64_t count) {
     uint64_t results[2][MOST_SHORT_RESULTS];
-    loops->finish((char *)results[0], (char *)results[1], all, count, &plan->fold, &plan->finish,
-                  (double)plan->entries.count);
-    put(plan, plan->out, OUT, results[0], first, count);
+    const Axis *kept = plan->kept.axes;
+    bool direct =
+        plan->kept.rank == 1 &&
+        is_packed(run_at(plan->out, kept->stride.of[OUT], plan->out_format), delivered_dtype(plan));
+    loops->finish(direct ? plan->out + first * kept->stride.of[OUT] : (char *)results[0],
+                  (char *)results[1], all, count, plan);
+    if (!direct)
+        put(plan, plan->out, OUT, results[0], first, count);
     if (plan->fold.kind == FOLD_RANGE)
         put(plan, plan->second, AUX, results[1], first, count);
 }
@@ -123,19 +125,16 @@ INLINE const char *read_lines(const FoldPlan *plan, Buffer *buffer, const Loop *
     return stage_nest(plan, buffer, axes, across, along);
 }
 
+// The loop that takes the plan's one line as it lies, if there is one.
+static LineLoop *loop_for_line(const FoldPlan *plan) {
+    return is_direct(plan)           ? fold_loops_for(&plan->fold)->lines
+           : plan->in_format.swapped ? NULL
+                                     : exact_lines_for(plan);
+}
+
 // With a frame this small, a call after a pause meets no cold page of stack.
 static HOT void fold_one_line(const FoldPlan *plan) {
-    uint64_t fields[FIELD_LIMIT];
-    uint64_t results[2];
-    Lines line = {plan->in, 1, 0, plan->entries.count};
-    const FoldLoops *loops = fold_loops_for(&plan->fold);
-    (is_direct(plan) ? loops->lines : exact_lines_for(plan))((Partials){(char *)fields, 8, 0},
-                                                             &line, plan);
-    loops->finish((char *)&results[0], (char *)&results[1], (Partials){(char *)fields, 8, 0}, 1,
-                  &plan->fold, &plan->finish, (double)line.length);
-    put_one(plan, plan->out, &results[0]);
-    if (plan->fold.kind == FOLD_RANGE)
-        put_one(plan, plan->second, &results[1]);
+    fold_loops_for(&plan->fold)->one_line(plan, loop_for_line(plan));
 }
 
 static void fold_along_lines(const FoldPlan *plan) {
@@ -203,6 +202,35 @@ bool fold_if_settled_early(const FoldPlan *plan) {
     return true;
 }
 
+static bool reads_one_by_one(const FoldPlan *plan) {
+    return is_direct(plan) ||
+           (few_widens(plan->fold, plan->in_format.dtype) && !plan->in_format.swapped);
+}
+
+// Longer lines would cost float32 moments some accuracy.
+static int64_t most_elements(const FoldPlan *plan, bool staged) {
+    int64_t bytes = staged || plan->in_format.dtype != plan->fold.dtype       ? STAGED_BYTES
+                    : plan->kept.count > 1 || plan->fold.kind == FOLD_MOMENTS ? DIRECT_BYTES
+                                                                              : LINE_BYTES;
+    return bytes >>
+           __builtin_ctzll((uint64_t)greatest(dtype_size(plan->fold.dtype), plan->in_format.size));
+}
+
+void prepare_vector_fold(VectorFold *vector, const FoldPlan *model) {
+    const FoldLoops *loops = fold_loops_for(&model->fold);
+    LineLoop *lines = loop_for_line(model);
+    // The extremes of more bools are mostly settled early.
+    int64_t longest = model->out_format.dtype == BOOL ? 4 * KIB : LONGEST_SHORT_FOLD;
+    *vector = (VectorFold){model->fold,
+                           model->finish,
+                           loops->one_line,
+                           lines,
+                           reads_one_by_one(model) ? loops->few : NULL,
+                           lines ? (int32_t)least(most_elements(model, false), longest) : 0,
+                           model->via,
+                           model->out_format.dtype};
+}
+
 HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     int64_t results = plan->kept.count;
     int64_t entries = plan->entries.count;
@@ -215,17 +243,15 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     bool widens = few_widens(plan->fold, plan->in_format.dtype);
     int64_t fewest_columns = count > (widens ? 192 : 96) ? 8 : 16;
     bool wide_rows = lies_packed(plan, &plan->kept) && results >= fewest_columns;
-    bool readable = is_direct(plan) || (widens && !plan->in_format.swapped);
+
     if (count <= FEW_ELEMENTS && !long_lines && !wide_rows)
-        return readable ? fold_one_by_one : stage_and_fold_one_by_one;
+        return reads_one_by_one(plan) ? fold_one_by_one : stage_and_fold_one_by_one;
     bool along = long_lines || (!wide_rows && entries >= SHORTEST_VECTOR_LINE &&
                                 (results < 8 || entries_are_finest(plan)));
-    bool staged = !(along ? long_lines : wide_rows) || plan->in_format.dtype != plan->fold.dtype;
-    int64_t bytes = count * greatest(dtype_size(plan->fold.dtype), plan->in_format.size);
-    if (bytes > (staged ? STAGED_BYTES : DIRECT_BYTES) || (!along && entries > MOST_ROWS))
+    if (count > most_elements(plan, !(along ? long_lines : wide_rows)) ||
+        (!along && entries > MOST_ROWS))
         return NULL;
-    if (results == 1 && long_lines &&
-        (is_direct(plan) || (!plan->in_format.swapped && exact_lines_for(plan))))
+    if (results == 1 && long_lines && loop_for_line(plan))
         return fold_one_line;
     return along ? fold_along_lines : fold_down_columns;
 }

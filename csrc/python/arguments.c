@@ -45,14 +45,11 @@ static int find_keyword(const Signature *signature, PyObject *keyword) {
 
 HOT Status match_arguments(const Signature *signature, PyObject *const *values,
                            Py_ssize_t positional, PyObject *keywords, Arguments *arguments) {
-    static const Arguments none;
     PyObject **slots = (PyObject **)arguments;
-    *arguments = none;
     if (positional > signature->positional)
         return fail(TYPE_ERROR, "%s() takes at most %d positional arguments, not %zd",
                     signature->name, signature->positional, positional);
-    for (Py_ssize_t k = 0; k < positional; k++)
-        slots[signature->slots[k]] = values[k];
+    place_positional(signature, values, positional, arguments);
     for (Py_ssize_t k = 0; keywords && k < PyTuple_GET_SIZE(keywords); k++) {
         PyObject *keyword = PyTuple_GET_ITEM(keywords, k);
         int place = find_keyword(signature, keyword);

@@ -32,6 +32,20 @@ typedef struct {
 
 // Reads the signature that heads a docstring, so that each is written once.
 Status signature_from_doc(Signature *signature, const char *name, const char *doc);
+
+INLINE void place_positional(const Signature *signature, PyObject *const *values,
+                             Py_ssize_t positional, Arguments *arguments) {
+    PyObject **slots = (PyObject **)arguments;
+    // In pairs, or compilers use a string instruction, which is slow to start.
+    typedef uintptr_t Pair __attribute__((vector_size(2 * sizeof(uintptr_t)), aligned(1)));
+    _Static_assert(sizeof(Arguments) % sizeof(Pair) == 0, "parameters come in pairs");
+#pragma GCC unroll 16
+    for (size_t k = 0; k < sizeof(Arguments) / sizeof(Pair); k++)
+        ((Pair *)slots)[k] = (Pair){0};
+    for (Py_ssize_t k = 0; k < positional; k++)
+        slots[signature->slots[k]] = values[k];
+}
+
 Status match_arguments(const Signature *signature, PyObject *const *values, Py_ssize_t positional,
                        PyObject *keywords, Arguments *arguments);
 

@@ -1,4 +1,5 @@
 #include "python/devices.h"
+#include "python/small.h"
 
 #include "cpu/cpu.h"
 #include "cpu/isa.h"
@@ -8,7 +9,7 @@
 #include "python/held.h"
 #include "python/operand.h"
 
-int default_ordinal = CPU;
+HOT_DATA int default_ordinal = CPU;
 
 int default_gpu(void) { return default_ordinal == CPU ? 0 : default_ordinal; }
 
@@ -127,6 +128,7 @@ static PyObject *set_isa(PyObject *module, PyObject *argument) {
     if (status)
         return raise_status(status);
     isa_select((Isa)cap);
+    prepare_vector_folds();
     return PyUnicode_FromString(ISA_NAMES[active_isa]);
 }
 

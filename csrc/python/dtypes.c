@@ -24,8 +24,8 @@ static const struct {
 
 const char *dtype_name(DType dtype) { return NUMBERS[dtype].name; }
 
-PyArray_Descr *builtin_descrs[OPAQUE];
-uint8_t builtin_dtypes[NPY_NTYPES_LEGACY];
+HOT_DATA PyArray_Descr *builtin_descrs[OPAQUE];
+HOT_DATA uint8_t builtin_dtypes[NPY_NTYPES_LEGACY];
 
 Status dtypes_prepare(void) {
     memset(builtin_dtypes, OPAQUE, sizeof builtin_dtypes);

@@ -23,10 +23,16 @@ static __attribute__((noinline)) PyObject *run_request(const Operation *operatio
 HOT PyObject *run_operation(const Operation *operation, PyObject *const *values,
                             Py_ssize_t positional, PyObject *keywords) {
     Arguments arguments;
-    Status status =
-        match_arguments(&operation->signature, values, positional, keywords, &arguments);
-    if (status)
-        return raise_status(status);
+    const Signature *signature = &operation->signature;
+    if (__builtin_expect(!keywords && positional >= signature->required &&
+                             positional <= signature->positional,
+                         1)) {
+        place_positional(signature, values, positional, &arguments);
+    } else {
+        Status status = match_arguments(signature, values, positional, keywords, &arguments);
+        if (status)
+            return raise_status(status);
+    }
     if (operation->shortcut && allows_shortcut(&arguments)) {
         PyObject *result = operation->shortcut(&arguments, operation->variant);
         if (result || PyErr_Occurred())
@@ -65,6 +71,7 @@ static Status add_constants(PyObject *module) {
 static Status fill_module(PyObject *module) {
     CHECK(PyArray_ImportNumPyAPI());
     isa_select(ISA_COUNT - 1);
+    prepare_vector_folds();
     TRY(python_prepare());
     TRY(dtypes_prepare());
     TRY(results_prepare());

@@ -11,7 +11,7 @@ typedef struct {
     PyObject *row;
 } Watch;
 
-int probes_running;
+HOT_DATA int probes_running;
 _Thread_local Probe *own_probe;
 
 void note_probed_call(const Call *call, PyObject *table) {

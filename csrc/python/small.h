@@ -19,6 +19,9 @@ enum { SMALL_NDIM = 6, SMALL_BYTES = 192 * 1024, LONE_FACTOR = 6 };
 typedef PyObject *Shortcut(const Arguments *arguments, int variant);
 Shortcut small_gather, small_transpose, small_reduce, small_scatter, small_cumsum, small_map;
 
+// Whenever the instruction set has been chosen.
+void prepare_vector_folds(void);
+
 INLINE bool allows_shortcut(const Arguments *arguments) {
     return !arguments->out && !arguments->device && !arguments->launch && default_ordinal == CPU &&
            !probes_running;

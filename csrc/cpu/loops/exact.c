@@ -90,18 +90,23 @@ static void half_extremes(Partials all, const Lines *lines, const FoldPlan *plan
 }
 
 #ifdef __F16C__
-static void half_sums(Partials all, const Lines *lines, const FoldPlan *plan) {
-    if (plan->fold.skipna)
+static void half_lines(Partials all, const Lines *lines, const FoldPlan *plan) {
+    if (plan->fold.kind == FOLD_PRODUCT)
+        sum_lines((Fold){FOLD_PRODUCT, FLOAT32}, FLOAT16, all, lines, plan);
+    else if (plan->fold.skipna)
         sum_lines((Fold){FOLD_SUM, FLOAT32, true, .counts = true}, FLOAT16, all, lines, plan);
     else
         sum_lines((Fold){FOLD_SUM, FLOAT32}, FLOAT16, all, lines, plan);
 }
 
 static void half_rows(Partials all, const Entries *entries, const FoldPlan *plan) {
-    fold_rows_of((Fold){FOLD_SUM, FLOAT32}, FLOAT16, all, *entries);
+    if (plan->fold.kind == FOLD_PRODUCT)
+        fold_rows_of((Fold){FOLD_PRODUCT, FLOAT32}, FLOAT16, all, *entries);
+    else
+        fold_rows_of((Fold){FOLD_SUM, FLOAT32}, FLOAT16, all, *entries);
 }
 
-const ExactLoops THIS_ISA(exact_loops) = {moments, wide_sums, half_extremes, half_sums, half_rows};
+const ExactLoops THIS_ISA(exact_loops) = {moments, wide_sums, half_extremes, half_lines, half_rows};
 #else
 const ExactLoops THIS_ISA(exact_loops) = {moments, wide_sums, half_extremes};
 #endif

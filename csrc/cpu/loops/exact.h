@@ -1,5 +1,5 @@
 // Folds that read elements as they lie, where the fold's own loops would need them widened first.
-// They are exact, so the order of the terms is free.
+// They are exact, so that the order of the terms is free, or else keep that order.
 #pragma once
 
 #include "cpu/loops/fold.h"
@@ -12,8 +12,9 @@ typedef struct {
     LineLoop *moments;       // of bools and integers of up to 16 bits
     LineLoop *wide_sums;     // of 64-bit integers, for a mean
     LineLoop *half_extremes; // of float16 and bfloat16, unless NaNs are skipped
-    LineLoop *half_sums;     // of float16; NULL if the hardware cannot convert it
-    // As the `rows` of a plain float32 sum, to the bit, for rows of float16. NULL likewise.
+    // As the `lines` and `rows` of a float32 sum or product, to the bit, for float16. NULL if the
+    // hardware cannot convert it.
+    LineLoop *half_lines;
     RowLoop *half_rows;
 } ExactLoops;
 

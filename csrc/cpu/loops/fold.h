@@ -47,6 +47,11 @@ INLINE Lines line_among(Lines l, int64_t j, int64_t size) {
 typedef void LineLoop(Partials all, const Lines *lines, const FoldPlan *plan);
 typedef void RowLoop(Partials all, const Entries *entries, const FoldPlan *plan);
 
+// A whole plain reduction, an element at a time. It has two kept axes and two of entries.
+typedef void FewLoop(const FoldPlan *plan, const char *in, DType source, const Axis *const axes[4]);
+// A whole plain reduction to one result, of a line that `lines` takes as it lies.
+typedef void OneLineLoop(const FoldPlan *plan, LineLoop *lines);
+
 // Lines shorter than this hardly repay joining the lanes of a vector.
 enum { SHORTEST_VECTOR_LINE = 32 };
 
@@ -59,15 +64,24 @@ typedef struct {
     bool (*items)(Partials all, const Entries *entries, uint64_t flip, uint64_t limit);
     LineLoop *lines;
     void (*join)(Partials to, Partials from, int64_t count);
-    // `uniform` is the count of every partial, unless the fold keeps counts.
-    void (*finish)(char *out, char *second, Partials all, int64_t count, const Fold *fold,
-                   const Finish *finish, double uniform);
-    // A whole plain reduction, an element at a time. It has two kept axes and two of entries.
-    void (*few)(const FoldPlan *plan, const char *in, DType source, const Axis *const axes[4]);
+    // The results have the `delivered_dtype`.
+    void (*finish)(char *out, char *second, Partials all, int64_t count, const FoldPlan *plan);
+    FewLoop *few;
+    OneLineLoop *one_line;
 } FoldLoops;
 
 INLINE int finished_size(Fold f) {
     return field_size(f, f.kind == FOLD_POSITION ? FIELD_ERROR : FIELD_TOTAL);
+}
+
+// Float32 results of float32 elements are rounded as they are finished.
+INLINE bool finishes_narrow(Fold f, const FoldPlan *plan) {
+    return f.dtype == FLOAT32 && f.kind >= FOLD_SUM && plan->out_format.dtype == FLOAT32 &&
+           plan->finish.mode == FINISH_WRITE;
+}
+
+INLINE DType delivered_dtype(const FoldPlan *plan) {
+    return finishes_narrow(plan->fold, plan) ? FLOAT32 : plan->finish.dtype;
 }
 
 // Out of line, since few results need it.
@@ -92,6 +106,6 @@ INLINE bool few_widens(Fold f, DType source) {
 
 #define FOLD_NUMBER(kind, dtype, skipna, weighted)                                                 \
     ((((skipna)*2 + (weighted)) * (FOLD_MOMENTS + 1) + (kind)) * (FLOAT64 + 1) + (dtype))
-typedef const FoldLoops *FoldList[FOLD_NUMBER(FOLD_MOMENTS, FLOAT64, 1, 1) + 1];
+typedef FoldLoops FoldList[FOLD_NUMBER(FOLD_MOMENTS, FLOAT64, 1, 1) + 1];
 DECLARE_LOOPS(FoldList, arithmetic_folds);
 DECLARE_LOOPS(FoldList, key_folds);

@@ -54,7 +54,7 @@ INLINE void add_entries(Fold f, DType source, Partials all, const Entries *e, in
             prefetch_beyond(e, k, first * size, columns * size);
         Partials some = partials_from(all, first);
         int64_t done =
-            sums_floats(f) && !f.counts ? sum_rows(f, source, some, rows, n, columns) : 0;
+            has_chunk_rules(f) && !f.counts ? sum_rows(f, source, some, rows, n, columns) : 0;
         add_rows(f, some, rows, step, n, done, columns);
         UNROLLED
         for (int k = 0; k < n; k++)
@@ -92,7 +92,7 @@ INLINE void fold_rows(Fold f, Partials all, const Entries *e, const FoldPlan *pl
         prefetch_row(e->in, e->offsets[k], e->columns * dtype_size(f.dtype));
     if (keeps_keys(f.kind))
         fold_key_rows(f, all, e);
-    else if (sums_floats(f) && f.skipna && !needs_counts(plan->finish))
+    else if (has_chunk_rules(f) && f.counts && !needs_counts(plan->finish))
         fold_rows_of(without_counts(f), f.dtype, all, *e);
     else
         fold_rows_of(f, f.dtype, all, *e);

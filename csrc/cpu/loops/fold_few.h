@@ -1,4 +1,5 @@
-// A whole reduction of a few elements, in any strides, where vectors would cost more to set up.
+// Whole reductions, results included: of one line, or of a few elements in any strides, where
+// vectors would cost more to set up.
 #pragma once
 
 #include "cpu/loops/fold.h"
@@ -62,12 +63,29 @@ INLINE Partial fold_nest(Fold f, DType source, const char *in, Axis lines, Axis 
     return p;
 }
 
+INLINE Finish plain_finish(const FoldPlan *plan) {
+    return (Finish){plan->finish.op, FINISH_WRITE, plan->finish.dtype, .ddof = plan->finish.ddof};
+}
+
+INLINE void store_finished(Fold f, Finish finish, DType to, char *out, char *second, Partial p) {
+    store_result(out, to, finish.dtype, finished_size(f), result_of(f, finish, p));
+    if (f.kind == FOLD_RANGE)
+        store_result(second, to, finish.dtype, finished_size(f), element_of_key(f, p.value));
+}
+
+INLINE void fold_one_line(Fold f, const FoldPlan *plan, LineLoop *lines) {
+    uint64_t fields[FIELD_LIMIT];
+    Partials one = {(char *)fields, 8, 0};
+    lines(one, &(Lines){plan->in, 1, 0, plan->entries.count}, plan);
+    Partial p = load_partial(f, one, 0);
+    p.count = f.counts ? p.count : (double)plan->entries.count;
+    store_finished(f, plain_finish(plan), plan->out_format.dtype, plan->out, plan->second, p);
+}
+
 INLINE void fold_few_nests(Fold f, DType source, const FoldPlan *plan, const char *in,
                            const Axis *const *axes, Axis lines) {
-    const Finish finish = {plan->finish.op, FINISH_WRITE, plan->finish.dtype,
-                           .ddof = plan->finish.ddof};
+    const Finish finish = plain_finish(plan);
     const DType to = plan->out_format.dtype;
-    const int size = finished_size(f);
     const double count = (double)plan->entries.count;
     const Axis *inner = axes[1];
     const Axis items = {axes[3]->size, {{0, axes[3]->stride.of[IN]}}};
@@ -79,10 +97,8 @@ INLINE void fold_few_nests(Fold f, DType source, const FoldPlan *plan, const cha
         for (int64_t left = inner->size; left > 0; left--, at = advance(at, inner->stride, 1)) {
             Partial p = fold_nest(f, source, in + at.of[IN], lines, items);
             p.count = f.counts ? p.count : count;
-            store_result(out + at.of[OUT], to, finish.dtype, size, result_of(f, finish, p));
-            if (f.kind == FOLD_RANGE)
-                store_result(plan->second + at.of[AUX], to, finish.dtype, size,
-                             element_of_key(f, p.value));
+            store_finished(f, finish, to, out + at.of[OUT],
+                           f.kind == FOLD_RANGE ? plan->second + at.of[AUX] : NULL, p);
         }
     }
 }

@@ -49,7 +49,7 @@ INLINE bool has_neutral_element(Fold f) { return f.kind != FOLD_MOMENTS || f.ski
 // Adds fewer elements than there are lanes. The other lanes get an element that changes nothing.
 INLINE void add_last_lanes(Fold f, Partials lanes, const char *line, int64_t count, int64_t width) {
     const int size = dtype_size(f.dtype);
-    Operator op = f.kind == FOLD_PRODUCT || f.kind == FOLD_INTEGER_PRODUCT ? OP_PROD : OP_SUM;
+    Operator op = f.kind == FOLD_INTEGER_PRODUCT ? OP_PROD : OP_SUM;
     Chunk neutral = chunk_of(size, f.skipna ? from_double(f.dtype, NAN) : identity(op, f.dtype));
     Chunk padded[8 * MOST_LANES / VECTOR_BYTES];
     UNROLLED
@@ -103,7 +103,7 @@ INLINE Partial fold_line(Fold f, const char *line, int64_t length, int64_t place
 }
 
 INLINE void fold_lines(Fold f, Partials all, const Lines *lines, const FoldPlan *plan) {
-    if (sums_floats(f)) {
+    if (has_chunk_rules(f)) {
         sum_lines(f, f.dtype, all, lines, plan);
         return;
     }

@@ -13,28 +13,39 @@ INLINE Fold constant_fold(FoldKind kind, DType dtype, bool skipna, bool weighted
 }
 
 INLINE void finish_all(Fold f, Finish finish, char *out, char *second, Partials all, int64_t count,
-                       bool counted, double uniform) {
+                       bool counted, double uniform, bool narrows) {
     const int64_t size = finished_size(f);
     f.counts = counted;
     INDEPENDENT
     for (int64_t i = 0; i < count; i++) {
         Partial p = load_partial(f, all, i);
         p.count = counted ? p.count : uniform;
-        store_bits(size, out, i, fold_finish(f, finish, p));
+        uint64_t result = fold_finish(f, finish, p);
+        store_bits(narrows ? 4 : size, out, i,
+                   narrows ? float_bits((float)as_double(result)) : result);
         if (f.kind == FOLD_RANGE)
             store_bits(size, second, i, element_of_key(f, p.value));
     }
 }
 
 // A plain sum is spared the division that a mean needs.
-INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t count, bool counted,
-                       Finish finish, double uniform) {
+INLINE void finish_as(Fold f, char *out, char *second, Partials all, int64_t count,
+                      const FoldPlan *plan, bool narrows) {
+    const Finish finish = plan->finish;
     if (!needs_counts(finish) && f.kind != FOLD_MOMENTS && !keeps_keys(f.kind))
-        finish_all(f, (Finish){OP_SUM, finish.mode}, out, second, all, count, false, 0);
-    else if (counted || f.counts)
-        finish_all(f, finish, out, second, all, count, true, 0);
+        finish_all(f, (Finish){OP_SUM, finish.mode}, out, second, all, count, false, 0, narrows);
+    else if (plan->fold.counts || f.counts)
+        finish_all(f, finish, out, second, all, count, true, 0, narrows);
     else
-        finish_all(f, finish, out, second, all, count, false, uniform);
+        finish_all(f, finish, out, second, all, count, false, (double)plan->entries.count, narrows);
+}
+
+INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t count,
+                       const FoldPlan *plan) {
+    if (finishes_narrow(f, plan))
+        finish_as(f, out, second, all, count, plan, true);
+    else
+        finish_as(f, out, second, all, count, plan, false);
 }
 
 #define DEFINE_FOLD(name, ...)                                                                     \
@@ -55,17 +66,19 @@ INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t co
         join_all(constant_fold(__VA_ARGS__, 0), to, from, count);                                  \
     }                                                                                              \
     static void name##_finish(char *out, char *second, Partials all, int64_t count,                \
-                              const Fold *fold, const Finish *finish, double uniform) {            \
-        finish_any(constant_fold(__VA_ARGS__, fold->flip), out, second, all, count, fold->counts,  \
-                   *finish, uniform);                                                              \
+                              const FoldPlan *plan) {                                              \
+        finish_any(constant_fold(__VA_ARGS__, plan->fold.flip), out, second, all, count, plan);    \
     }                                                                                              \
     static void name##_few(const FoldPlan *plan, const char *in, DType source,                     \
                            const Axis *const axes[4]) {                                            \
         fold_few(constant_fold(__VA_ARGS__, plan->fold.flip), plan, in, source, axes);             \
     }                                                                                              \
-    static const FoldLoops name = {name##_start, name##_rows,   name##_items, name##_lines,        \
-                                   name##_join,  name##_finish, name##_few};
-#define LIST_FOLD(name, ...) [FOLD_NUMBER(__VA_ARGS__)] = &(name),
+    static void name##_one_line(const FoldPlan *plan, LineLoop *lines) {                           \
+        fold_one_line(constant_fold(__VA_ARGS__, plan->fold.flip), plan, lines);                   \
+    }
+#define LIST_FOLD(name, ...)                                                                       \
+    [FOLD_NUMBER(__VA_ARGS__)] = {name##_start, name##_rows,   name##_items, name##_lines,         \
+                                  name##_join,  name##_finish, name##_few,   name##_one_line},
 
 enum { KEEP_NAN, SKIP_NAN };
 enum { PLAIN, WEIGHTED };

@@ -9,6 +9,15 @@ INLINE void copy_strided(int64_t word, int64_t width, char *to, int64_t to_strid
         copy_item(word, width, to + i * to_stride, from + i * from_stride);
 }
 
+// For long runs of wide items with small gaps, which are most likely followed by more.
+INLINE void copy_padded(int64_t word, int64_t width, char *to, int64_t to_stride, const char *from,
+                        int64_t from_stride, int64_t count) {
+    for (int64_t i = 0; i < count; i++, to += to_stride, from += from_stride) {
+        prefetch_stream(from, STREAM_AHEAD, word < CACHE_LINE ? 1 : from_stride);
+        copy_item(word, width, to, from);
+    }
+}
+
 INLINE void pack_every(int64_t size, int64_t step, char *restrict to, const char *restrict from,
                        int64_t count) {
     for (int64_t i = 0; i < count; i++)
@@ -52,6 +61,9 @@ static void copy(char *to, int64_t to_stride, const char *from, int64_t from_str
     else if (packing && from_stride >= -width && from_stride <= 4 * width &&
              !(from_stride & (width - 1)))
         WITH_SIZE(width, pack, to, from, from_stride, count);
+    else if (width > 8 && width < 512 && from_stride > width && from_stride <= 2 * width &&
+             count * from_stride >= STREAM_AHEAD)
+        WITH_WORD(width, copy_padded, to, to_stride, from, from_stride, count);
     else
         WITH_WORD(width, copy_strided, to, to_stride, from, from_stride, count);
 }

@@ -1,11 +1,15 @@
-// The rules of core/fold.h for float sums, a chunk at a time.
+// The rules of core/fold.h for float sums and products, a chunk at a time.
 #pragma once
 
 #include "cpu/loops/fold.h"
 #include "cpu/loops/halves.h"
 
-INLINE bool sums_floats(Fold f) {
-    return (f.kind == FOLD_SUM || f.kind == FOLD_COMPENSATED) && !f.weighted;
+INLINE bool has_chunk_rules(Fold f) {
+    return f.kind >= FOLD_SUM && f.kind <= FOLD_COMPENSATED && !f.weighted;
+}
+
+INLINE Chunk neutral_lanes(Fold f, DType dtype) {
+    return chunk_of(dtype_size(dtype), identity(f.kind == FOLD_PRODUCT ? OP_PROD : OP_SUM, dtype));
 }
 
 // a + b or a - b, for a `sign` of 1 or -1, on the units that `plus` uses.
@@ -25,7 +29,9 @@ typedef struct {
 
 // Conversions keep the adders busy, and so does half of a two-sum.
 INLINE Sums add_terms(Fold f, Sums s, DoubleChunk terms) {
-    if (f.kind != FOLD_COMPENSATED)
+    if (f.kind == FOLD_PRODUCT)
+        return (Sums){s.total * terms};
+    if (f.kind == FOLD_SUM)
         return (Sums){f.dtype == FLOAT32 ? add_signed(s.total, 1, terms) : s.total + terms};
     DoubleChunk total = s.total + terms;
     DoubleChunk taken = total - s.total;
@@ -35,10 +41,13 @@ INLINE Sums add_terms(Fold f, Sums s, DoubleChunk terms) {
 
 INLINE Sums join_sums(Fold f, Sums a, Sums b) {
     a.error += b.error;
-    return f.kind == FOLD_COMPENSATED ? add_terms(f, a, b.total) : (Sums){a.total + b.total};
+    return f.kind == FOLD_SUM ? (Sums){a.total + b.total} : add_terms(f, a, b.total);
 }
 
-INLINE Chunk nans_to_zeros(DType dtype, Chunk terms) {
+INLINE Chunk without_nans(Fold f, Chunk terms) {
+    const DType dtype = f.dtype;
+    if (f.kind == FOLD_PRODUCT)
+        return select_lanes(nan_lanes(dtype, terms), neutral_lanes(f, dtype), terms);
 #ifdef __AVX512F__
     // A digit for each class of number: 8 gives +0 for both kinds of NaN, and 0 keeps the rest.
     const __m512i table = _mm512_set1_epi32(0x88);
@@ -82,8 +91,8 @@ typedef struct {
     DoubleChunk of[2];
 } Terms;
 
-// Lanes from `count` on get -0. If the fold counts, each NaN adds 1 to every 32 bits of its lane
-// in `missing`.
+// Lanes from `count` on are neutral. If the fold counts, each NaN adds 1 to every 32 bits of its
+// lane in `missing`.
 INLINE Terms load_terms(Fold f, DType source, const char *in, int64_t count, Chunk32 *missing) {
     const int64_t size = dtype_size(f.dtype);
     const int64_t in_size = dtype_size(source);
@@ -93,10 +102,10 @@ INLINE Terms load_terms(Fold f, DType source, const char *in, int64_t count, Chu
     Chunk terms = load_chunk(in_size, in, count * in_size);
     terms = source == f.dtype ? terms : floats_of(source, terms);
     if (!whole)
-        terms |= ~leading_bytes(count * size) & chunk_of(size, identity(OP_SUM, f.dtype));
+        terms |= ~leading_bytes(count * size) & neutral_lanes(f, f.dtype);
     if (f.counts)
         *missing -= (Chunk32)nan_lanes(f.dtype, terms);
-    terms = f.skipna ? nans_to_zeros(f.dtype, terms) : terms;
+    terms = f.skipna ? without_nans(f, terms) : terms;
     return size == 4 ? (Terms){{doubles_of(terms, false), doubles_of(terms, true)}}
                      : (Terms){{(DoubleChunk)terms}};
 }

@@ -1,4 +1,4 @@
-// Float sums along contiguous lines.
+// Float sums and products along contiguous lines.
 #pragma once
 
 #include "cpu/loops/sum_chunks.h"
@@ -41,7 +41,7 @@ INLINE Sums sum_in_lanes(Fold f, DType source, const char *line, int64_t length,
     Sums sums[MOST_SUM_CHUNKS];
 #pragma GCC unroll 16
     for (int k = 0; k < MOST_SUM_CHUNKS; k++)
-        sums[k] = (Sums){-(DoubleChunk){0}};
+        sums[k] = (Sums){(DoubleChunk)neutral_lanes(f, FLOAT64)};
     int64_t left = length;
     if (left >= 2 * wide) {
         for (; left >= 2 * wide; left -= 2 * wide, line += 2 * wide * size) {
@@ -126,7 +126,7 @@ INLINE void sum_each_line(Fold f, Fold reading, DType source, Partials all, Line
 
 INLINE void sum_lines(Fold f, DType source, Partials all, const Lines *lines,
                       const FoldPlan *plan) {
-    if (f.skipna && needs_counts(plan->finish))
+    if (f.counts && needs_counts(plan->finish))
         sum_each_line(f, f, source, all, *lines);
     else
         sum_each_line(f, without_counts(f), source, all, *lines);
