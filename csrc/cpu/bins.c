@@ -61,6 +61,13 @@ static void fold_band(const Folder *folder, Partials all, Entries band, int64_t 
         offsets[i] = i * band.columns * folder->size;
         slots[i] *= band.columns;
     }
+    // The hardware does not follow so many streams.
+    const Axis *across = innermost(&plan->kept);
+    int64_t bytes = band.count * plan->entries.axes[0].stride.of[IN];
+    for (int64_t c = 0;
+         bytes > 0 && bytes <= KIB && plan->entries.count > 16 * band.count && c < band.columns;
+         c++)
+        prefetch_bytes(in, c * across->stride.of[IN] + bytes, bytes);
     band.in = buffer;
     band.offsets = offsets;
     folder_rows(folder, all, &band, 0, buffer);
@@ -297,7 +304,8 @@ static void choose_bands(Bins *job) {
     if (plan->entries.rank > 1)
         return;
     bool brief = plan->finish.mode == FINISH_UPDATE && plan->entries.count <= 8 &&
-                 across->size >= BAND && entries_are_finest(plan);
+                 (entries_are_finest(plan) ? across->size >= BAND / 4
+                                           : across->size < BAND / 4 && plan->kept.rank > 1);
     if (across->stride.of[AUX] || brief)
         band_own_ids(job);
     else if (across->size >= BAND / 4 && job->size * (BAND / 8) <= BAND_PARTIALS)

@@ -242,37 +242,22 @@ static int64_t cut_into_strips(Gather *job, bool cached) {
     return job->runs.units * ceil_div(job->items.size, job->strip);
 }
 
-// True if, at a few places, each index names about the same cache line as the one before.
-static bool looks_sorted(const GatherPlan *plan) {
-    enum { SAMPLES = 8 };
-    const Axis *items = innermost(&plan->loop);
-    int64_t stride = items->stride.of[AUX];
-    if (items->size < 4 * KIB || plan->index_format.swapped)
-        return false;
-    for (int64_t k = 0; k < SAMPLES; k++) {
-        const char *at =
-            plan->indices + (2 * k + 1) * items->size / (INT64_C(2) * SAMPLES) * stride;
-        uint64_t gap = (uint64_t)(load_index(plan->rule.dtype, at + stride, 0) -
-                                  load_index(plan->rule.dtype, at, 0));
-        if (gap > (uint64_t)(CACHE_LINE / plan->width))
-            return false;
-    }
-    return true;
-}
-
 static void choose_prefetches(Gather *job) {
     const GatherPlan *plan = job->plan;
     GatherTuning *tuning = &job->tuning;
+    const Axis *items = innermost(&plan->loop);
     int64_t table = reach_of(&plan->source, plan->rule) + plan->width;
     int64_t touched = least(table + loop_span(&plan->loop, IN),
                             plan->loop.count * greatest(plan->width, 4 * (int64_t)CACHE_LINE));
     // The shorter a loop, the more of the last-level cache's delay the core hides by itself.
     bool packed = is_element_width(plan->width) && source_step(plan) == plan->width &&
-                  innermost(&plan->loop)->stride.of[IN] == 0;
-    tuning->prefetch = touched >= (packed             ? 12 * MIB
-                                   : plan->width < 32 ? 4 * MIB
-                                                      : MIB) &&
-                       !(packed && looks_sorted(plan));
+                  items->stride.of[IN] == 0;
+    tuning->prefetch =
+        touched >= (packed             ? 12 * MIB
+                    : plan->width < 32 ? 4 * MIB
+                                       : MIB) &&
+        !(packed && stays_close(run_at(plan->indices, items->stride.of[AUX], plan->index_format),
+                                items->size, plan->width));
     tuning->strip = job->strip < job->items.size && job->strip * plan->width <= 2 * KIB;
     // A line that reads most of its own small table is best served by fetching all of it.
     if (packed && touched >= MIB && table <= least(16 * job->strip, 512 * KIB)) {

@@ -1,6 +1,7 @@
 // Scatters in place. No two blocks touch the same element, and each keeps the order of the
 // entries, so the result is that of a plain loop.
 #include "cpu/drivers.h"
+#include "cpu/loops/vector.h"
 #include "cpu/scatter_job.h"
 
 enum { SHORTEST_LINE = 24, TILE_STEPS = 256, SPLIT_FROM_BYTES = 4096 };
@@ -8,31 +9,32 @@ enum { SHORTEST_LINE = 24, TILE_STEPS = 256, SPLIT_FROM_BYTES = 4096 };
 // A tile of the line at a time, so that the axes inside it find their cache lines still there.
 static void scatter_tiles(Scatter *job, const Loop *loop, Offsets start, Owned owned) {
     Axis line = loop->axes[job->line_axis];
-    // A tile of a few long rows takes all its entries before the next.
-    int64_t row_tile = greatest(256 * KIB / (job->plan->rule.size * job->format.size), 1);
-    bool few_rows = job->line_axis == loop->rank - 1 && !is_entry_axis(&line) &&
-                    !line.stride.of[AUX] && job->plan->rule.size <= FEW_TARGET_ROWS &&
-                    line.size > 2 * row_tile && job->columns == 1;
     Loop outer;
     Loop inside;
     loop_start(&outer);
     loop_start(&inside);
     for (int d = 0; d < loop->rank; d++) {
         const int64_t *stride = loop->axes[d].stride.of;
-        bool within = d > job->line_axis || d == job->value_axis || (few_rows && !stride[OUT]);
+        bool within = d > job->line_axis || d == job->value_axis || (job->row_tile && !stride[OUT]);
         if (d != job->line_axis)
             loop_add(within ? &inside : &outer, loop->axes[d].size, stride[OUT], stride[IN],
                      stride[AUX]);
     }
-    int64_t tile = inside.count == 1                               ? line.size
-                   : few_rows && job->value_axis == job->line_axis ? row_tile
-                                                                   : TILE_STEPS;
+    int64_t tile = inside.count == 1                                    ? line.size
+                   : job->row_tile && job->value_axis == job->line_axis ? job->row_tile
+                                                                        : TILE_STEPS;
     for (int64_t step = 0; step < outer.count; step++) {
         Offsets at = advance(start, locate(&outer, step), 1);
-        for (int64_t first = 0; first < line.size; first += tile)
+        for (int64_t first = 0; first < line.size; first += tile) {
+            Offsets corner = advance(at, line.stride, first);
+            Axis part = {least(tile, line.size - first), line.stride};
+            for (int64_t row = owned.low; job->fetches_tiles && row < owned.high; row++)
+                prefetch_bytes(job->plan->out,
+                               corner.of[OUT] + locate(&job->plan->rows, row).of[IN],
+                               part.size * job->format.size);
             for (int64_t k = 0; k < inside.count; k++)
-                scatter_line(job, advance(advance(at, line.stride, first), locate(&inside, k), 1),
-                             (Axis){least(tile, line.size - first), line.stride}, owned);
+                scatter_line(job, advance(corner, locate(&inside, k), 1), part, owned);
+        }
     }
 }
 
@@ -118,8 +120,29 @@ static int64_t useful_owners(const Scatter *job, int64_t width, int64_t span, in
 static bool wants_prefetch(const Scatter *job, int64_t span) {
     if (job->columns > 1)
         return span >= 512 * KIB;
-    return span >= (job->plan->op == OP_SET ? 32 : 20) * MIB && job->loop.count > STAGE &&
-           job->plan->rule.size > FEW_TARGET_ROWS;
+    const ScatterPlan *plan = job->plan;
+
+    return span >= (plan->op == OP_SET ? 32 : 20) * MIB && job->loop.count > STAGE &&
+           plan->rule.size > FEW_TARGET_ROWS && !job->row_tile && !job->close;
+}
+
+// Long rows of the target are cut into tiles that stay in the cache, if the rows are few, or if
+// each column has indices of its own and they reach most cache lines.
+static void choose_row_tile(Scatter *job, int64_t entries) {
+    const Axis *line = innermost(&job->loop);
+    int64_t rows = job->plan->rule.size;
+    int64_t size = job->format.size;
+    job->row_tile = job->fetches_tiles = 0;
+    if (job->columns > 1 || is_entry_axis(line) || line->size * rows * size <= 512 * KIB)
+        return;
+    int64_t tile = greatest(256 * KIB / (rows * size), 1);
+    job->fetches_tiles = line->stride.of[AUX] && line->stride.of[OUT] == size &&
+                         tile >= TILE_STEPS / 2 && entries > 1 &&
+                         entries * CACHE_LINE >= rows * size &&
+                         line->size * rows * size >= 4 * MIB && !job->close;
+    if (job->fetches_tiles ||
+        (!line->stride.of[AUX] && rows <= FEW_TARGET_ROWS && line->size >= SHORTEST_LINE))
+        job->row_tile = tile;
 }
 
 Status cpu_scatter(Call *call, const ScatterPlan *plan) {
@@ -134,10 +157,17 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
         job.format.dtype != OPAQUE && !same_format(plan->in_format, native(job.format.dtype));
     int64_t width = take_rows(&job);
     int64_t span = reach_of(&plan->rows, plan->rule);
-    job.prefetch = wants_prefetch(&job, span);
+
     int64_t entries = 1;
     for (int d = 0; d < plan->loop.rank; d++)
         entries *= is_entry_axis(&plan->loop.axes[d]) ? plan->loop.axes[d].size : 1;
+    const Axis *items = innermost(&job.loop);
+    job.close = job.columns == 1 &&
+                stays_close(run_at(plan->indices, items->stride.of[AUX], plan->index_format),
+                            items->size, magnitude(innermost(&plan->rows)->stride.of[IN]));
+    choose_row_tile(&job, entries);
+    job.prefetch = wants_prefetch(&job, span);
+
     job.crowded = entries / 64 >= reachable(plan->rule);
     choose_axes(&job);
     Work work = scatter_work(plan);

@@ -14,9 +14,12 @@ typedef struct {
     int64_t column_stride; // of the values
     bool staged;           // the values need a cast, or their rows packing
     bool prefetch, crowded;
-    int line_axis;  // runs follow it; NO_AXIS if that would reorder the entries
-    int value_axis; // finest in the values, and taken inside each tile of a line; or NO_AXIS
-    int split_axis; // blocks share it out; with NO_AXIS they share out the positions
+    bool close;         // neighbouring indices seem to name neighbouring elements
+    int64_t row_tile;   // if not 0, so many steps of a line take all their entries before the next
+    bool fetches_tiles; // and their part of the target is fetched first
+    int line_axis;      // runs follow it; NO_AXIS if that would reorder the entries
+    int value_axis;     // finest in the values, and taken inside each tile of a line; or NO_AXIS
+    int split_axis;     // blocks share it out; with NO_AXIS they share out the positions
     BadIndex bad;
 } Scatter;
 

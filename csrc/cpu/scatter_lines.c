@@ -82,8 +82,19 @@ static Run stage_values(const Scatter *job, void *buffer, Run values, int64_t co
     return packed;
 }
 
-// Leaves out what other blocks own first, since a branch for that would mispredict.
+// Leaves out what other blocks own first, since a branch for that would mispredict. Indices that
+// stay close are mostly all on the same side as their first.
 static int64_t scatter_share(const Scatter *job, UpdateRun run, Owned owned) {
+    int64_t first = (int64_t)load_bits(8, run.indices, 0);
+    Owned side = first < owned.low    ? (Owned){0, owned.low}
+                 : first < owned.high ? owned
+                                      : (Owned){owned.high, run.size};
+    if (job->close &&
+        LOOPS(position_loops)->lie_between(run.indices, run.count, side.low, side.high))
+        return first >= owned.low && first < owned.high
+                   ? LOOPS(update_loops)->run(job->plan->op, job->format, &run)
+                   : run.count;
+
     int64_t positions[STAGE];
     uint64_t values[STAGE];
     Share share = {run.indices, run.in,     run.count, job->format.size,

@@ -47,8 +47,8 @@ static void scatter_short_lines(Scatter *job, const Loop *loop, Offsets start, O
     }
 }
 
-// True if float updates along a line would often wait for one just before.
-static bool repeats_closely(const Scatter *job, const Axis *items) {
+// True if more than one in `among` float updates along a line would wait for the one before.
+static bool repeats_closely(const Scatter *job, const Axis *items, int among) {
     const ScatterPlan *plan = job->plan;
     if (!is_float(job->format.dtype) || (job->crowded && is_extreme(plan->op)))
         return false;
@@ -59,13 +59,13 @@ static bool repeats_closely(const Scatter *job, const Axis *items) {
     for (int64_t i = 1; i < sample; i++, indices += items->stride.of[AUX])
         repeats +=
             load_bits(size, indices, 0) == load_bits(size, indices + items->stride.of[AUX], 0);
-    return 2 * repeats >= sample;
+    return among * repeats >= sample;
 }
 
 static bool suits_crossing(const Scatter *job, const Axis *lines, const Axis *items) {
     return job->plan->rule.mode != MODE_SKIP && is_entry_axis(items) && !is_entry_axis(lines) &&
            !lines->stride.of[AUX] && lines->size >= 8 &&
-           (items->size <= 8 || repeats_closely(job, items));
+           (items->size <= 8 || repeats_closely(job, items, 2));
 }
 
 // Lines that share their indices take each in turn, a few lines together. False, with nothing
@@ -113,12 +113,14 @@ static bool scatter_across(Scatter *job, const Loop *loop, Offsets start) {
 bool scatter_sheets(Scatter *job, const Loop *loop, Offsets start, Owned owned) {
     if (loop->rank == 1 || job->columns > 1 || job->staged || job->prefetch ||
         job->plan->rows.rank > 1 || !owns_all(job, owned) ||
-        loop_finest(loop, IN) != loop->rank - 1)
+        (loop_finest(loop, IN) != loop->rank - 1 && loop->count * job->format.size > 64 * KIB))
         return false;
     const Axis *items = innermost(loop);
     if (suits_crossing(job, items - 1, items))
         return scatter_across(job, loop, start);
-    if (items->size < 3 || items->size > STAGE / 4 || items[-1].size * items->size < 48)
+    if (items->size > STAGE / 4 || items[-1].size * items->size < 48 ||
+        (items->size < 3 && (items->stride.of[AUX] || !is_entry_axis(items - 1) ||
+                             !repeats_closely(job, items - 1, 6))))
         return false;
     scatter_short_lines(job, loop, start, owned);
     return true;

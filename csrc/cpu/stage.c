@@ -168,3 +168,18 @@ bool read_positions(int64_t *positions, Run indices, int64_t count, IndexRule ru
         note_bad_index(bad, indices.data + good * indices.stride, positions[good]);
     return good == count;
 }
+
+bool stays_close(Run indices, int64_t count, int64_t pitch) {
+    enum { SAMPLES = 8 };
+    if (count < 4 * KIB || indices.format.swapped || !indices.stride)
+        return false;
+    for (int64_t k = 0; k < SAMPLES; k++) {
+        const char *at =
+            indices.data + (2 * k + 1) * count / (INT64_C(2) * SAMPLES) * indices.stride;
+        uint64_t gap = (uint64_t)(load_index(indices.format.dtype, at + indices.stride, 0) -
+                                  load_index(indices.format.dtype, at, 0));
+        if (gap > (uint64_t)(CACHE_LINE / greatest(pitch, 1)))
+            return false;
+    }
+    return true;
+}

@@ -57,6 +57,10 @@ INLINE const char *stage_run(void *buffer, DType dtype, Run from, int64_t count)
 void copy_tile(Run to, int64_t to_pitch, Run from, int64_t from_pitch, int64_t lines,
                int64_t count);
 
+// True if, at a few places in a long run, each index names about the same cache line as the one
+// before. Neighbouring positions lie `pitch` bytes apart.
+bool stays_close(Run indices, int64_t count, int64_t pitch);
+
 // Of the bad indices that blocks meet, the one at the lowest address.
 typedef struct {
     atomic_bool locked;

@@ -102,6 +102,11 @@ static bool resize(char *out, int64_t size, const char *indices, int64_t index_s
     return within;
 }
 
+static bool lie_between(const char *indices, int64_t count, int64_t low, int64_t high) {
+    prefetch_stream(indices, STREAM_AHEAD, 8 * count);
+    return all_within((const Stored64 *)indices, count, low, high - 1);
+}
+
 static void series(int64_t *numbers, int64_t count, int64_t first, int64_t step) {
     for (int64_t i = 0; i < count; i++, first += step)
         numbers[i] = first;
@@ -257,5 +262,6 @@ static int64_t tally(uint8_t *hits, const int64_t *positions, int64_t count, int
     return count - missing;
 }
 
-const PositionLoops THIS_ISA(position_loops) = {
-    fetch, within, resize, resolve, series, scale, deal, spread, keep_between, take_share, tally};
+const PositionLoops THIS_ISA(position_loops) = {fetch,   within,       resize,     lie_between,
+                                                resolve, series,       scale,      deal,
+                                                spread,  keep_between, take_share, tally};

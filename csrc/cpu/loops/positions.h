@@ -20,6 +20,8 @@ typedef struct {
     // Likewise, and copies them to unsigned numbers of another size. It may read an index twice.
     bool (*resize)(char *out, int64_t size, const char *indices, int64_t index_size, int64_t count,
                    uint64_t last);
+    // True if all the 64-bit indices are in [low, high).
+    bool (*lie_between)(const char *indices, int64_t count, int64_t low, int64_t high);
     // Turns indices into positions. Returns `count`, or the place of the first index that the mode
     // raises on, which is left as it was.
     int64_t (*resolve)(int64_t *indices, int64_t count, IndexRule rule);
