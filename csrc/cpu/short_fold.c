@@ -5,7 +5,7 @@
 enum {
 
     MOST_ROWS = 256,
-    STAGED_BYTES = 16 * 1024,
+    STAGED_BYTES = 24 * 1024,
     DIRECT_BYTES = 64 * 1024,
     LINE_BYTES = 128 * 1024, // for a single line, which two threads would not do sooner
 };

@@ -57,6 +57,11 @@ INLINE int small_axis(PyObject *argument, int ndim, int absent) {
     return overflow || axis < -ndim || axis >= ndim ? -1 : (int)(axis < 0 ? axis + ndim : axis);
 }
 
+INLINE PyObject *new_numpy_array(PyArray_Descr *descr, int ndim, const npy_intp *dims) {
+    return PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(descr), ndim, dims, NULL,
+                                NULL, 0, NULL);
+}
+
 // A new array of the kind of `like`, with the shape that `out` has. Its dtype is `dtype`, or for
 // OPAQUE exactly that of `like`. For `layout`, see result_create.
 INLINE PyObject *small_output(Operand *out, const Operand *like, DType dtype, const View *layout) {
@@ -64,8 +69,7 @@ INLINE PyObject *small_output(Operand *out, const Operand *like, DType dtype, co
         return result_like_tensor(out, like, dtype, layout);
     PyArray_Descr *descr = dtype == OPAQUE ? like->type.descr : builtin_descrs[dtype];
     const Shape *shape = &out->view.shape;
-    out->owner = PyArray_NewFromDescr(&PyArray_Type, (PyArray_Descr *)Py_NewRef(descr), shape->ndim,
-                                      (const npy_intp *)shape->dims, NULL, NULL, 0, NULL);
+    out->owner = new_numpy_array(descr, shape->ndim, (const npy_intp *)shape->dims);
     if (!out->owner)
         return NULL;
     bool same = dtype == OPAQUE;

@@ -185,7 +185,11 @@ HOT PyObject *small_reduce(const Arguments *arguments, int op) {
         (skipna && !PyBool_Check(skipna)))
         return NULL;
     PyObject *result = NULL;
-    if (__builtin_expect(!is_given(arguments->axis) && PyArray_CheckExact(arguments->x), 1))
-        result = reduce_vector((PyArrayObject *)arguments->x, op, skipna == Py_True);
+    PyArrayObject *x = (PyArrayObject *)arguments->x;
+    if (__builtin_expect(PyArray_CheckExact(x) &&
+                             (!is_given(arguments->axis) ||
+                              (PyArray_NDIM(x) == 1 && small_axis(arguments->axis, 1, 0) == 0)),
+                         1))
+        result = reduce_vector(x, op, skipna == Py_True);
     return result || PyErr_Occurred() ? result : reduce_axes(arguments, op, skipna == Py_True);
 }
