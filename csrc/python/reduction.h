@@ -13,6 +13,11 @@ INLINE DType result_dtype(Operator op, DType dtype) {
     return op > OP_PROD ? FLOAT64 : sum_dtype(dtype);
 }
 
+INLINE Reduction plain_reduction(Operator op, DType given, bool skipna) {
+    return (Reduction){op,     FINISH_WRITE,      given,
+                       skipna, .weights = OPAQUE, .result = result_dtype(op, given)};
+}
+
 // `reduction` comes with its operator, mode, `segmented` and weights, and leaves complete.
 Status parse_reduction(Request *request, const Operand *x, Reduction *reduction);
 // An output for results of `shape`. Its view has their dtype, which a wider `out` may change.

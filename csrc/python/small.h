@@ -5,6 +5,7 @@
 
 #include "python/arguments.h"
 
+#include "core/operator.h"
 #include "cpu/pool.h"
 #include "plan/normalise.h"
 #include "python/devices.h"
@@ -19,6 +20,10 @@ enum { SMALL_NDIM = 6, SMALL_BYTES = 192 * 1024, LONE_FACTOR = 6 };
 typedef PyObject *Shortcut(const Arguments *arguments, int variant);
 Shortcut small_gather, small_transpose, small_reduce, small_scatter, small_cumsum, small_map;
 
+// For tensors, and for the axes and layouts that small_reduce and small_gather do not take
+// directly.
+PyObject *small_reduce_axes(const Arguments *arguments, Operator op, bool skipna);
+PyObject *small_gather_axis(const Arguments *arguments, bool along);
 // Whenever the instruction set has been chosen.
 void prepare_vector_folds(void);
 
@@ -106,4 +111,10 @@ INLINE int64_t small_count(const Shape *shape, int64_t most) {
 
 INLINE bool is_small_job(int64_t bytes, int64_t limit) {
     return bytes && (bytes < limit || (bytes < LONE_FACTOR * limit && pool_leaves_job()));
+}
+
+// Beyond a few thousand steps of `width` bytes, threads and the order of the axes begin to matter.
+INLINE bool is_small_gather(int64_t bytes, int64_t width) {
+    enum { MOST_STEPS = 6000 };
+    return is_small_job(bytes, least(SMALL_BYTES, MOST_STEPS * least(width, KIB) + 1));
 }

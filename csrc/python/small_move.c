@@ -2,7 +2,6 @@
 
 #include "cpu/drivers.h"
 #include "cpu/loops/gather.h"
-#include "cpu/loops/vector.h"
 
 // Takes the last axis off an unfinished loop. Field by field, as it was written: a wider load would
 // have to wait for those stores.
@@ -57,19 +56,15 @@ INLINE bool gather_nest(GatherTile *tile, const View *out, const View *x, const 
     return true;
 }
 
-// Beyond a few thousand steps, threads and the order of the axes begin to matter.
-INLINE bool is_small_gather(const View *x, const Shape *shape, int axis, bool along) {
-    enum { MOST_STEPS = 6000 };
+INLINE bool suits_shortcut(const View *x, const Shape *shape, int axis, bool along) {
     int64_t count = small_count(shape, (int64_t)LONE_FACTOR * SMALL_BYTES);
     int64_t width = x->format.size;
     for (int d = shape->ndim - 1; d > axis && !along && x->strides[d] == width; d--)
         width *= shape->dims[d];
-    return is_small_job(count * x->format.size,
-                        least(SMALL_BYTES, MOST_STEPS * least(width, KIB) + 1));
+    return is_small_gather(count * x->format.size, width);
 }
 
-static HOT __attribute__((noinline)) PyObject *gather_any_axis(const Arguments *arguments,
-                                                               bool along) {
+HOT PyObject *small_gather_axis(const Arguments *arguments, bool along) {
     Operand x;
     Operand idx;
     Operand out;
@@ -78,7 +73,7 @@ static HOT __attribute__((noinline)) PyObject *gather_any_axis(const Arguments *
     const Shape *shape = &out.view.shape;
     int axis = small_axis(arguments->axis, x.view.shape.ndim, -along);
     if (!small_indexing(&x.view, &idx.view, axis, along, &out.view.shape) ||
-        !is_small_gather(&x.view, shape, axis, along) || !is_plain_input(&x))
+        !suits_shortcut(&x.view, shape, axis, along) || !is_plain_input(&x))
         return NULL;
     PyObject *result = small_output(&out, &x, OPAQUE, axis && !along ? &x.view : NULL);
     if (!result)
@@ -96,61 +91,6 @@ static HOT __attribute__((noinline)) PyObject *gather_any_axis(const Arguments *
                            : gather_nest(&tile, &out.view, &x.view, &idx.view, axis, along)))
         Py_CLEAR(result);
     return result;
-}
-
-INLINE bool copy_rows(int64_t word, int64_t width, char *out, PyArrayObject *x, PyArrayObject *idx,
-                      uint64_t last) {
-    const char *in = PyArray_BYTES(x);
-    const int64_t pitch = PyArray_STRIDE(x, 0);
-    const char *indices = PyArray_BYTES(idx);
-    const bool wide = PyArray_ITEMSIZE(idx) == 8;
-    for (int64_t i = 0, count = PyArray_DIM(idx, 0); i < count; i++, out += width) {
-        uint64_t index = wide ? load_once(8, indices, i) : load_once(4, indices, i);
-        if (__builtin_expect(index > last, 0))
-            return false;
-        copy_item(word, width, out, in + (int64_t)index * pitch);
-    }
-    return true;
-}
-
-// A few contiguous rows of a NumPy array: the commonest call, and so the one with the least code.
-INLINE PyObject *gather_few_rows(PyArrayObject *x, PyArrayObject *idx) {
-    enum { MOST_ROWS = 96, MOST_BYTES = 4096 };
-    const PyArray_Descr *indices = PyArray_DESCR(idx);
-    DType dtype = builtin_dtype(indices->type_num);
-    int ndim = PyArray_NDIM(x);
-    if (dtype < INT32 || dtype > UINT64 || !PyArray_ISNBO(indices->byteorder) ||
-        PyArray_NDIM(idx) != 1 || !PyArray_IS_C_CONTIGUOUS(idx) ||
-        PyArray_DIM(idx, 0) > MOST_ROWS || ndim < 1 || ndim > SMALL_NDIM ||
-        builtin_dtype(PyArray_TYPE(x)) == OPAQUE || PyArray_DIM(x, 0) == 0)
-        return NULL;
-    npy_intp dims[SMALL_NDIM];
-    dims[0] = PyArray_DIM(idx, 0);
-    int64_t width = PyArray_ITEMSIZE(x);
-    for (int d = ndim - 1; d > 0; d--) {
-        if (PyArray_STRIDE(x, d) != width)
-            return NULL;
-        width *= dims[d] = PyArray_DIM(x, d);
-    }
-    if (width == 0 || width > MOST_BYTES || width * dims[0] > MOST_BYTES)
-        return NULL;
-    PyObject *result = new_numpy_array(PyArray_DESCR(x), ndim, dims);
-    if (result && !WITH_WORD(width, copy_rows, PyArray_BYTES((PyArrayObject *)result), x, idx,
-                             last_index(dtype, PyArray_DIM(x, 0))))
-        Py_CLEAR(result);
-    return result;
-}
-
-HOT PyObject *small_gather(const Arguments *arguments, int along) {
-    if (arguments->mode)
-        return NULL;
-    PyObject *result = NULL;
-    if (__builtin_expect(
-            !along && PyArray_CheckExact(arguments->x) && PyArray_CheckExact(arguments->idx) &&
-                small_axis(arguments->axis, PyArray_NDIM((PyArrayObject *)arguments->x), 0) == 0,
-            1))
-        result = gather_few_rows((PyArrayObject *)arguments->x, (PyArrayObject *)arguments->idx);
-    return result || PyErr_Occurred() ? result : gather_any_axis(arguments, along);
 }
 
 HOT PyObject *small_transpose(const Arguments *arguments, int unused) {

@@ -78,60 +78,7 @@ static bool reduce_on_back_end(FoldPlan *plan) {
     return !status;
 }
 
-static Reduction plain_reduction(Operator op, DType given, bool skipna) {
-    return (Reduction){op,     FINISH_WRITE,      given,
-                       skipna, .weights = OPAQUE, .result = result_dtype(op, given)};
-}
-
-// By operator, dtype and `skipna`.
-static VectorFold vector_folds[OP_MINMAX + 1][FLOAT64 + 1][2];
-
-void prepare_vector_folds(void) {
-    static const Operator reducing[] = {OP_SUM,    OP_PROD,   OP_MIN, OP_MAX, OP_MEAN,
-                                        OP_ARGMIN, OP_ARGMAX, OP_VAR, OP_STD, OP_MINMAX};
-    for (int k = 0; k < LENGTH_OF(reducing); k++)
-        for (DType dtype = BOOL; dtype <= FLOAT64; dtype++)
-            for (int skipna = 0; skipna < 2; skipna++) {
-                Reduction reduction = plain_reduction(reducing[k], dtype, skipna);
-                View x;
-                View out;
-                view_vector(&x, NULL, native(dtype), SHORTEST_VECTOR_LINE);
-                view_vector(&out, NULL, native(reduction.result), 1);
-                FoldPlan model;
-                plan_fold(&model, &reduction, &out, &x, reduction.op == OP_MINMAX ? &out : NULL, 1);
-                prepare_vector_fold(&vector_folds[reduction.op][dtype][skipna], &model);
-            }
-}
-
-// All of a NumPy array that lies in one line: the commonest call, and so the one with the least
-// code.
-INLINE PyObject *reduce_vector(PyArrayObject *x, Operator op, bool skipna) {
-    const PyArray_Descr *descr = PyArray_DESCR(x);
-    DType dtype = builtin_dtype(descr->type_num);
-    int64_t count = 1;
-    for (int d = 0; d < PyArray_NDIM(x); d++)
-        count *= PyArray_DIM(x, d);
-    bool packed = PyArray_IS_C_CONTIGUOUS(x) || (PyArray_IS_F_CONTIGUOUS(x) && !is_position(op));
-    int64_t stride = packed ? PyArray_ITEMSIZE(x) : PyArray_STRIDE(x, 0);
-    if (!is_real(dtype) || !PyArray_ISNBO(descr->byteorder) || count == 0 ||
-        !(packed || PyArray_NDIM(x) == 1))
-        return NULL;
-    const char *in = PyArray_BYTES(x);
-    if (stride < 0 && !is_position(op)) { // as a plan does, it follows memory
-        in += (count - 1) * stride;
-        stride = -stride;
-    }
-    const VectorFold *fold = &vector_folds[op][dtype][skipna];
-    uint64_t bits[2];
-    if (!fold_vector(fold, in, count, stride, stride == PyArray_ITEMSIZE(x), bits) ||
-        (is_position(op) && (int64_t)bits[0] < 0))
-        return NULL;
-    PyObject *first = scalar_of(fold->result, &bits[0]);
-    return op == OP_MINMAX ? pair_of(first, scalar_of(fold->result, &bits[1])) : first;
-}
-
-static HOT __attribute__((noinline)) PyObject *reduce_axes(const Arguments *arguments, Operator op,
-                                                           bool skipna) {
+HOT PyObject *small_reduce_axes(const Arguments *arguments, Operator op, bool skipna) {
     Operand x;
     Operand out;
     if (!small_input(arguments->x, &x))
@@ -177,19 +124,4 @@ static HOT __attribute__((noinline)) PyObject *reduce_axes(const Arguments *argu
     if (fails)
         Py_CLEAR(first);
     return first;
-}
-
-HOT PyObject *small_reduce(const Arguments *arguments, int op) {
-    PyObject *skipna = arguments->skipna;
-    if (arguments->keepdims || arguments->dtype || arguments->ddof ||
-        (skipna && !PyBool_Check(skipna)))
-        return NULL;
-    PyObject *result = NULL;
-    PyArrayObject *x = (PyArrayObject *)arguments->x;
-    if (__builtin_expect(PyArray_CheckExact(x) &&
-                             (!is_given(arguments->axis) ||
-                              (PyArray_NDIM(x) == 1 && small_axis(arguments->axis, 1, 0) == 0)),
-                         1))
-        result = reduce_vector(x, op, skipna == Py_True);
-    return result || PyErr_Occurred() ? result : reduce_axes(arguments, op, skipna == Py_True);
 }

@@ -1,0 +1,79 @@
+// The commonest small gather, of a NumPy array's contiguous rows, with as little code as can be.
+#include "python/small.h"
+
+#include "cpu/loops/gather.h"
+#include "cpu/loops/vector.h"
+
+// So few rows are copied before the loops would have chosen a way.
+enum { FEW_INDICES = 96, FEW_BYTES = 4096 };
+
+INLINE bool copy_rows(int64_t word, int64_t width, GatherTile t) {
+    for (int64_t i = 0; i < t.items.size; i++, t.out += width) {
+        uint64_t index =
+            t.index_size == 8 ? load_once(8, t.indices, i) : load_once(4, t.indices, i);
+        if (__builtin_expect(index > t.last, 0))
+            return false;
+        copy_item(word, width, t.out, t.in + (int64_t)index * t.scale);
+    }
+    return true;
+}
+
+// False at an index that needs its mode's rule.
+INLINE bool fill_rows(char *out, PyArrayObject *x, PyArrayObject *idx, DType dtype, int64_t width) {
+    const int64_t count = PyArray_DIM(idx, 0);
+    const int64_t size = PyArray_ITEMSIZE(idx);
+    const int64_t rows = PyArray_DIM(x, 0);
+    GatherTile tile = {out,
+                       PyArray_BYTES(x),
+                       PyArray_BYTES(idx),
+                       {1},
+                       {count, {{width, 0, size}}},
+                       width,
+                       index_scale(rows, PyArray_STRIDE(x, 0), width),
+                       size,
+                       last_index(dtype, rows)};
+    if (count <= FEW_INDICES && count * width <= FEW_BYTES && size >= 4)
+        return WITH_WORD(width, copy_rows, tile);
+    GatherTile passed = tile;
+    return LOOPS(gather_loops)->gather(&passed, NULL) == count;
+}
+
+INLINE PyObject *gather_rows(PyArrayObject *x, PyArrayObject *idx) {
+
+    const PyArray_Descr *indices = PyArray_DESCR(idx);
+    DType dtype = builtin_dtype(indices->type_num);
+    int ndim = PyArray_NDIM(x);
+    if (!is_integer(dtype) || !PyArray_ISNBO(indices->byteorder) || PyArray_NDIM(idx) != 1 ||
+        !PyArray_IS_C_CONTIGUOUS(idx) || ndim < 1 || ndim > SMALL_NDIM ||
+        builtin_dtype(PyArray_TYPE(x)) == OPAQUE || PyArray_DIM(x, 0) == 0)
+        return NULL;
+    npy_intp dims[SMALL_NDIM];
+    dims[0] = PyArray_DIM(idx, 0);
+    int64_t width = PyArray_ITEMSIZE(x);
+    for (int d = ndim - 1; d > 0; d--) {
+        if (PyArray_STRIDE(x, d) != width)
+            return NULL;
+        width *= dims[d] = PyArray_DIM(x, d);
+    }
+    if (width >= SMALL_BYTES || dims[0] >= SMALL_BYTES || !is_small_gather(dims[0] * width, width))
+        return NULL;
+    // These arrive while the result is being made.
+    __builtin_prefetch(PyArray_BYTES(idx));
+    __builtin_prefetch(PyArray_BYTES(x));
+    PyObject *result = new_numpy_array(PyArray_DESCR(x), ndim, dims);
+    if (result && !fill_rows(PyArray_BYTES((PyArrayObject *)result), x, idx, dtype, width))
+        Py_CLEAR(result);
+    return result;
+}
+
+HOT PyObject *small_gather(const Arguments *arguments, int along) {
+    if (arguments->mode)
+        return NULL;
+    PyObject *result = NULL;
+    if (__builtin_expect(
+            !along && PyArray_CheckExact(arguments->x) && PyArray_CheckExact(arguments->idx) &&
+                small_axis(arguments->axis, PyArray_NDIM((PyArrayObject *)arguments->x), 0) == 0,
+            1))
+        result = gather_rows((PyArrayObject *)arguments->x, (PyArrayObject *)arguments->idx);
+    return result || PyErr_Occurred() ? result : small_gather_axis(arguments, along);
+}
