@@ -96,7 +96,7 @@ static void swap_targets(const Bags *bags) {
     int64_t size = bags->format.size;
     for (int64_t bag = 0; bag < bags->count; bag++)
         if (bags->bounds[bag] < bags->bounds[bag + 1]) {
-            char *row = bags->out + (bags->labels ? bags->labels[bag] : bag) * bags->out_pitch;
+            char *row = bag_output(bags, bag);
             LOOPS(move_loops)->swap(row, size, row, size, bags->columns, size);
         }
 }

@@ -16,7 +16,8 @@ static Run per_entry(const Grouping *g, PerEntry numbers, int64_t first, int64_t
 
 void find_places(const Grouping *g, int64_t *places, int64_t first, int64_t count) {
     if (g->order)
-        LOOPS(position_loops)->fetch(places, (const char *)(g->order + first), count);
+        LOOPS(position_loops)
+            ->fetch(places, (const char *)(g->order + first), INT64, count, INT64_MAX);
     else
         LOOPS(position_loops)->series(places, count, first, 1);
 }

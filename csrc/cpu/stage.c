@@ -159,10 +159,10 @@ static void note_bad_index(BadIndex *bad, const char *address, int64_t index) {
 bool read_positions(int64_t *positions, Run indices, int64_t count, IndexRule rule, BadIndex *bad) {
     const PositionLoops *loops = LOOPS(position_loops);
     DType wide = rule.dtype == UINT64 ? UINT64 : INT64;
-    if (is_packed(indices, wide))
-        loops->fetch(positions, indices.data, count);
-    else
+    if (!is_packed(indices, indices.format.dtype))
         copy_run(packed_run(positions, wide), indices, count);
+    else if (loops->fetch(positions, indices.data, indices.format.dtype, count, rule.size))
+        return true;
     int64_t good = loops->resolve(positions, count, rule);
     if (good < count)
         note_bad_index(bad, indices.data + good * indices.stride, positions[good]);

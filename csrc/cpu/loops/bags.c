@@ -12,9 +12,11 @@ typedef struct {
     Fold f;
     DType source;
     int chunks;
-    bool loose;      // its elements are strided or byte-swapped
-    int64_t lanes;   // in use in each chunk
-    int64_t columns; // the last chunk may overlap the one before
+    bool loose;                      // its elements are strided or byte-swapped
+    int64_t lanes;                   // in use in each chunk
+    int64_t columns;                 // the last chunk may overlap the one before
+    bool narrow;                     // it fits half a vector
+    int64_t rows_ahead, bytes_ahead; // of what is prefetched
 } Strip;
 
 INLINE int64_t first_column(Strip s, int64_t chunk) {
@@ -77,11 +79,23 @@ INLINE Chunk swap_lanes(int size, Chunk lanes) {
     return swapped;
 }
 
+// A whole vector would mostly reach into the next cache line, even if that part is masked.
+INLINE Chunk load_half_chunk(int64_t size, const char *in, int64_t bytes) {
+#ifdef __AVX512F__
+    return (Chunk)_mm512_zextsi256_si512(
+        _mm256_maskz_loadu_epi8((__mmask32)((UINT64_C(1) << bytes) - 1), in));
+#else
+    return load_chunk(size, in, bytes);
+#endif
+}
+
 INLINE Chunk load_lanes(Strip s, const Bags *b, const char *row, int64_t chunk) {
     const int size = dtype_size(s.source);
 
     Chunk lanes = s.loose && b->stride != size
                       ? load_strided(s, row + first_column(s, chunk) * b->stride, b->stride)
+                  : s.narrow
+                      ? load_half_chunk(size, row, s.lanes * size)
                       : load_chunk(size, row + first_column(s, chunk) * size, s.lanes * size);
     if (s.loose && b->format.swapped)
         lanes = swap_lanes(size, lanes);
@@ -118,15 +132,18 @@ INLINE Total add_lanes(Strip s, Total total, Chunk terms, Chunk weight) {
     return total;
 }
 
+INLINE int64_t widest_spacing(Strip s) { return s.loose && s.chunks > 1 ? 2 : 1; }
+
+INLINE int64_t strip_bytes(Strip s) {
+    return widest_spacing(s) * s.chunks * VECTOR_BYTES / dtype_size(s.f.dtype) *
+           dtype_size(s.source);
+}
+
 INLINE void prefetch_strip(Strip s, const Bags *b, int64_t i) {
-    const int64_t spacing = s.loose && s.chunks > 1 ? 2 : 1; // at most
-    const int64_t bytes =
-        spacing * s.chunks * VECTOR_BYTES / dtype_size(s.f.dtype) * dtype_size(s.source);
+    const int64_t spacing = widest_spacing(s);
+    const int64_t bytes = strip_bytes(s);
     const int64_t last_byte = s.columns * (s.loose ? b->stride : dtype_size(s.source)) - 1;
-    int64_t next =
-        b->prefetch == PREFETCH_LATER_ROWS
-            ? b->rows[i + least(SPARE_POSITIONS, 4 * KIB / bytes)] * b->pitch
-            : b->rows[i] * b->pitch + (b->prefetch == PREFETCH_STREAM ? STREAM_AHEAD : bytes);
+    int64_t next = b->rows[i + s.rows_ahead] * b->pitch + s.bytes_ahead;
     UNROLLED
     for (int64_t at = 0; at < bytes; at += CACHE_LINE)
         prefetch(b->in, next + (at + CACHE_LINE < bytes / spacing ? at : least(at, last_byte)));
@@ -202,99 +219,125 @@ INLINE void sum_long_bag(Strip s, const Bags *b, char *out, Chunk start, int64_t
         }
 }
 
+INLINE void fold_short_bag(Strip s, const Bags *b, char *out, Chunk start, int64_t begin,
+                           int64_t end) {
+    Chunk totals[MOST_CHUNKS];
+    fold_run(s, b, totals, start, begin, end);
+    if (__builtin_expect(b->updates, 0)) {
+        UNROLLED
+        for (int64_t k = 0; k < s.chunks; k++)
+            totals[k] =
+                lanes_of(s.f, add_lanes(s, total_of(totals[k]), load_target(s, out, k), totals[k]));
+    } else if (__builtin_expect(b->averages, 0)) {
+        UNROLLED
+        for (int64_t k = 0; k < s.chunks; k++)
+            totals[k] = mean_of(s.f, totals[k], end - begin);
+    }
+    const Chunk flip = chunk_of(dtype_size(s.f.dtype), b->finishes ? s.f.flip : 0);
+    UNROLLED
+    for (int64_t k = 0; k < s.chunks; k++)
+        store_results(s, b, out, k, canonical_lanes(s.f.dtype, totals[k] ^ flip));
+}
+
+// Short bags follow one another in a loop of their own, which leaves it enough registers.
 INLINE void fold_strip(Strip s, Bags b) {
     const int size = dtype_size(s.f.dtype);
     const bool sums = s.f.kind == FOLD_SUM;
-    const bool updates = sums && !s.f.weighted && b.updates;
-    b.updates = updates;
+    b.updates &= sums && !s.f.weighted;
+    b.averages &= sums && b.finishes;
+    s.rows_ahead =
+        b.prefetch == PREFETCH_LATER_ROWS ? least(SPARE_POSITIONS, 4 * KIB / strip_bytes(s)) : 0;
+    s.bytes_ahead = b.prefetch == PREFETCH_STREAM ? STREAM_AHEAD
+                    : s.rows_ahead                ? 0
+                                                  : strip_bytes(s);
     // As in result_of, a finished sum is never -0.
     const Chunk start = chunk_of(
-        size, sums && b.finishes && !updates ? 0 : identity(sums ? OP_SUM : OP_MAX, s.f.dtype));
+        size, sums && b.finishes && !b.updates ? 0 : identity(sums ? OP_SUM : OP_MAX, s.f.dtype));
+    const int64_t longest = b.finishes ? LONGEST_NARROW_RUN : -1;
     for (int64_t bag = 0; bag < b.count; bag++) {
-        int64_t begin = b.bounds[bag];
-        int64_t end = b.bounds[bag + 1];
-        if (updates && begin == end)
-            continue;
-        char *out = b.out + (updates && b.labels ? b.labels[bag] : bag) * b.out_pitch;
-        if (sums && size == 4 &&
-            __builtin_expect(end - begin > LONGEST_NARROW_RUN || !b.finishes, 0)) {
-            sum_long_bag(s, &b, out, start, begin, end);
-            continue;
+        for (; bag < b.count; bag++) {
+            int64_t begin = b.bounds[bag];
+            int64_t end = b.bounds[bag + 1];
+            if (sums && size == 4 && __builtin_expect(end - begin > longest, 0))
+                break;
+            if (__builtin_expect(!b.updates, 1) || begin < end)
+                fold_short_bag(s, &b, bag_output(&b, bag), start, begin, end);
         }
-        Chunk totals[MOST_CHUNKS];
-        fold_run(s, &b, totals, start, begin, end);
-        if (updates) {
-            UNROLLED
-            for (int64_t k = 0; k < s.chunks; k++)
-                totals[k] = lanes_of(
-                    s.f, add_lanes(s, total_of(totals[k]), load_target(s, out, k), totals[k]));
-        } else if (sums && b.finishes && b.averages) {
-            UNROLLED
-            for (int64_t k = 0; k < s.chunks; k++)
-                totals[k] = mean_of(s.f, totals[k], end - begin);
-        }
-        const Chunk flip = chunk_of(size, b.finishes ? s.f.flip : 0);
-        UNROLLED
-        for (int64_t k = 0; k < s.chunks; k++)
-            store_results(s, &b, out, k, canonical_lanes(s.f.dtype, totals[k] ^ flip));
+        if (bag < b.count)
+            sum_long_bag(s, &b, bag_output(&b, bag), start, b.bounds[bag], b.bounds[bag + 1]);
     }
 }
 
-INLINE void fold_strips(FoldKind kind, bool weighted, DType source, uint64_t flip, Bags b) {
-    Fold f = {kind, working_dtype(source), false, weighted, false, flip};
+// Shapes from 1 on are that many whole chunks.
+enum { PART_OF_A_CHUNK, ONE_LOOSE_CHUNK = MOST_CHUNKS + 1, FOUR_LOOSE_CHUNKS, SHAPES };
+enum { SUM, WEIGHTED_SUM, EXTREME, USES };
+
+INLINE Strip strip_of(int shape, int use, DType source, uint64_t flip, int64_t columns) {
+    Fold f = {use == EXTREME ? FOLD_EXTREME : FOLD_SUM,
+              working_dtype(source),
+              false,
+              use == WEIGHTED_SUM,
+              false,
+              use == EXTREME ? flip : 0};
     const int64_t lanes = VECTOR_BYTES / dtype_size(f.dtype);
-    const int64_t out_size =
-        kind == FOLD_SUM && !b.finishes ? 8 : dtype_size(b.narrows ? source : f.dtype);
-    bool loose = b.format.swapped || b.stride != b.format.size;
-    bool close = lie_close(b.stride, b.format.size);
-    for (int64_t left = b.columns; left > 0;) {
-        int64_t columns = least(left, !loose                      ? MOST_CHUNKS * lanes
-                                      : left > 3 * lanes && close ? 4 * lanes
-                                                                  : lanes);
-        if (loose && columns > lanes)
-            fold_strip((Strip){f, source, 4, true, lanes, columns}, b);
-        else if (loose)
-            fold_strip((Strip){f, source, 1, true, columns, columns}, b);
-        else if (columns < lanes)
-            fold_strip((Strip){f, source, 1, false, columns % lanes, columns}, b);
-        else if (columns <= lanes)
-            fold_strip((Strip){f, source, 1, false, lanes, lanes}, b);
-        else if (columns <= 2 * lanes)
-            fold_strip((Strip){f, source, 2, false, lanes, columns}, b);
-        else if (columns <= 3 * lanes)
-            fold_strip((Strip){f, source, 3, false, lanes, columns}, b);
-        else if (columns <= 4 * lanes)
-            fold_strip((Strip){f, source, 4, false, lanes, columns}, b);
-        else if (columns <= 5 * lanes)
-            fold_strip((Strip){f, source, 5, false, lanes, columns}, b);
-        else if (columns <= 6 * lanes)
-            fold_strip((Strip){f, source, 6, false, lanes, columns}, b);
-        else if (columns <= 7 * lanes)
-            fold_strip((Strip){f, source, 7, false, lanes, columns}, b);
-        else
-            fold_strip((Strip){f, source, MOST_CHUNKS, false, lanes, columns}, b);
-        left -= columns;
-        b.in += left > 0 ? columns * b.stride : 0;
-        b.out += left > 0 ? columns * out_size : 0;
-    }
+    return shape == PART_OF_A_CHUNK   ? (Strip){f,
+                                                source,
+                                                1,
+                                                false,
+                                                columns % lanes,
+                                                columns,
+                                                columns * dtype_size(source) <= VECTOR_BYTES / 2}
+           : shape == ONE_LOOSE_CHUNK ? (Strip){f, source, 1, true, columns, columns}
+           : shape == FOUR_LOOSE_CHUNKS
+               ? (Strip){f, source, 4, true, lanes, columns}
+               : (Strip){f, source, shape, false, lanes, shape == 1 ? lanes : columns};
 }
 
-#define DEFINE(SOURCE)                                                                             \
-    static void sum_##SOURCE(const Bags *b, uint64_t flip) {                                       \
-        fold_strips(FOLD_SUM, false, SOURCE, 0, *b);                                               \
-    }                                                                                              \
-    static void weigh_##SOURCE(const Bags *b, uint64_t flip) {                                     \
-        fold_strips(FOLD_SUM, true, SOURCE, 0, *b);                                                \
-    }                                                                                              \
-    static void compare_##SOURCE(const Bags *b, uint64_t flip) {                                   \
-        fold_strips(FOLD_EXTREME, false, SOURCE, flip, *b);                                        \
+// clang-format off
+#define FOR_EACH_SHAPE(X, ...) \
+    X(0, __VA_ARGS__) X(1, __VA_ARGS__) X(2, __VA_ARGS__) X(3, __VA_ARGS__) X(4, __VA_ARGS__) \
+    X(5, __VA_ARGS__) X(6, __VA_ARGS__) X(7, __VA_ARGS__) X(8, __VA_ARGS__) X(9, __VA_ARGS__) \
+    X(10, __VA_ARGS__)
+#define FOR_EACH_STRIP(X, SOURCE) \
+    FOR_EACH_SHAPE(X, SUM, SOURCE) FOR_EACH_SHAPE(X, WEIGHTED_SUM, SOURCE) \
+    FOR_EACH_SHAPE(X, EXTREME, SOURCE)
+// clang-format on
+
+// Functions of their own: inside one large function these loops run short of registers.
+#define DEFINE_STRIP(SHAPE, USE, SOURCE)                                                           \
+    static void fold_##USE##_##SOURCE##_##SHAPE(const Bags *b, uint64_t flip) {                    \
+        fold_strip(strip_of(SHAPE, USE, SOURCE, flip, b->columns), *b);                            \
     }
-FOR_EACH_FLOAT(DEFINE)
+#define LIST_STRIP(SHAPE, USE, SOURCE)                                                             \
+    [(SOURCE)-FLOAT16][USE][SHAPE] = fold_##USE##_##SOURCE##_##SHAPE,
+#define DEFINE_STRIPS(SOURCE) FOR_EACH_STRIP(DEFINE_STRIP, SOURCE)
+#define LIST_STRIPS(SOURCE) FOR_EACH_STRIP(LIST_STRIP, SOURCE)
+FOR_EACH_FLOAT(DEFINE_STRIPS)
 
 static void fold(const Fold *f, const Bags *bags) {
-#define LIST(SOURCE) {sum_##SOURCE, weigh_##SOURCE, compare_##SOURCE},
-    static void (*const loops[][3])(const Bags *, uint64_t) = {FOR_EACH_FLOAT(LIST)};
-    loops[bags->format.dtype - FLOAT16][f->kind == FOLD_EXTREME ? 2 : f->weighted](bags, f->flip);
+    static void (*const loops[][USES][SHAPES])(const Bags *,
+                                               uint64_t) = {FOR_EACH_FLOAT(LIST_STRIPS)};
+    Bags b = *bags;
+    const int use = f->kind == FOLD_EXTREME ? EXTREME : f->weighted ? WEIGHTED_SUM : SUM;
+    const int lane_bits = __builtin_ctz(VECTOR_BYTES) - __builtin_ctz(dtype_size(f->dtype));
+    const int64_t lanes = INT64_C(1) << lane_bits;
+    const int64_t out_size = use != EXTREME && !b.finishes ? 8
+                             : b.narrows                   ? b.format.size
+                                                           : dtype_size(f->dtype);
+    bool loose = b.format.swapped || b.stride != b.format.size;
+    bool close = lie_close(b.stride, b.format.size);
+    for (int64_t left = bags->columns; left > 0;) {
+        b.columns = least(left, !loose                      ? MOST_CHUNKS * lanes
+                                : left > 3 * lanes && close ? 4 * lanes
+                                                            : lanes);
+        int64_t shape = loose               ? ONE_LOOSE_CHUNK + (b.columns > lanes)
+                        : b.columns < lanes ? PART_OF_A_CHUNK
+                                            : (b.columns + lanes - 1) >> lane_bits;
+        loops[b.format.dtype - FLOAT16][use][shape](&b, f->flip);
+        left -= b.columns;
+        b.in += left > 0 ? b.columns * b.stride : 0;
+        b.out += left > 0 ? b.columns * out_size : 0;
+    }
 }
 
 const BagLoops THIS_ISA(bag_loops) = {fold};

@@ -30,6 +30,10 @@ typedef struct {
     bool narrows;          // the results have the rows' own dtype instead
 } Bags;
 
+INLINE char *bag_output(const Bags *b, int64_t bag) {
+    return b->out + (__builtin_expect(b->labels != NULL, 0) ? b->labels[bag] : bag) * b->out_pitch;
+}
+
 // True if the elements of a row lie side by side, or at most one apart.
 INLINE bool lie_close(int64_t stride, int64_t size) { return stride > 0 && stride <= 2 * size; }
 

@@ -2,12 +2,71 @@
 
 #include "cpu/loops/chunk.h"
 
-// The C library copies a few kilobytes with an instruction that is slow to start on some CPUs.
-static void fetch(int64_t *positions, const char *indices, int64_t count) {
-    for (int64_t at = 0; at < 8 * count; at += VECTOR_BYTES) {
-        prefetch(indices, at + STREAM_AHEAD);
-        store_chunk(8, (char *)positions + at, 8 * count - at,
-                    load_chunk(8, indices + at, 8 * count - at));
+// Up to WIDE_LANES indices, and zeros after them.
+INLINE Chunk64 load_indices(DType dtype, const char *indices, int64_t count) {
+    const int size = dtype_size(dtype);
+    Chunk64 wide = {0};
+#ifdef __AVX2__
+    Chunk narrow = {0};
+    if (__builtin_constant_p(count) && size < 4)
+        narrow = (Chunk)(Chunk64){(int64_t)load_bits(least(8, count * size), indices, 0),
+                                  count * size > 8 ? (int64_t)load_bits(8, indices, 1) : 0};
+    else
+        narrow = load_chunk(size, indices, count * size);
+    __m128i low;
+    memcpy(&low, &narrow, sizeof low);
+#ifdef __AVX512F__
+#define WIDEN(bits, from)                                                                          \
+    (Chunk64)(is_signed(dtype) ? _mm512_cvtepi##bits##_epi64(from)                                 \
+                               : _mm512_cvtepu##bits##_epi64(from))
+    __m256i half = _mm512_castsi512_si256((__m512i)narrow);
+#else
+#define WIDEN(bits, from)                                                                          \
+    (Chunk64)(is_signed(dtype) ? _mm256_cvtepi##bits##_epi64(from)                                 \
+                               : _mm256_cvtepu##bits##_epi64(from))
+    __m128i half = low;
+#endif
+    wide = size == 8   ? (Chunk64)narrow
+           : size == 4 ? WIDEN(32, half)
+           : size == 2 ? WIDEN(16, low)
+                       : WIDEN(8, low);
+    __asm__("" : "+v"(wide)); // never loaded again
+#else
+    for (int k = 0; k < WIDE_LANES && k < count; k++)
+        wide[k] = to_integer(dtype, load_once(size, indices, k));
+#endif
+    return wide;
+}
+
+INLINE bool fetch_all(DType dtype, int64_t *positions, const char *indices, int64_t count,
+                      int64_t last) {
+    const int64_t size = dtype_size(dtype);
+    Chunk64 signs = {0};
+    int64_t i = 0;
+    for (; i + WIDE_LANES <= count; i += WIDE_LANES) {
+        prefetch(indices, i * size + STREAM_AHEAD);
+        Chunk64 some = load_indices(dtype, indices + i * size, WIDE_LANES);
+        store_chunk(8, (char *)(positions + i), VECTOR_BYTES, (Chunk)some);
+        signs |= some | (last - some);
+    }
+    if (i < count) {
+        Chunk64 some = load_indices(dtype, indices + i * size, count - i);
+        store_chunk(8, (char *)(positions + i), 8 * (count - i), (Chunk)some);
+        signs |= some | (last - some);
+    }
+    return !set_bytes((Chunk)(signs < 0));
+}
+
+static bool fetch(int64_t *positions, const char *indices, DType dtype, int64_t count,
+                  int64_t size) {
+    switch (dtype == UINT64 ? INT64 : dtype) {
+#define CASE(DTYPE)                                                                                \
+    case DTYPE:                                                                                    \
+        return fetch_all(DTYPE, positions, indices, count, size - 1);
+        CASE(INT8)
+        CASE(UINT8) CASE(INT16) CASE(UINT16) CASE(INT32) CASE(UINT32)
+#undef CASE
+            default : return fetch_all(INT64, positions, indices, count, size - 1);
     }
 }
 

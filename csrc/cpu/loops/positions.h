@@ -13,8 +13,9 @@ typedef struct {
 } Share;
 
 typedef struct {
-    // Copies 64-bit indices, and starts fetching those that follow.
-    void (*fetch)(int64_t *positions, const char *indices, int64_t count);
+    // Widens packed indices, and starts fetching those that follow. True if all are in [0, size).
+    bool (*fetch)(int64_t *positions, const char *indices, DType dtype, int64_t count,
+                  int64_t size);
     // True if no packed index, read as unsigned, is above `last`.
     bool (*within)(const char *indices, int64_t index_size, int64_t count, uint64_t last);
     // Likewise, and copies them to unsigned numbers of another size. It may read an index twice.
