@@ -45,10 +45,31 @@ static BagPrefetch bag_prefetch(const FoldPlan *plan, int64_t rows) {
     return wants_prefetch(plan) ? PREFETCH_LATER_ROWS : PREFETCH_NOTHING;
 }
 
-// Fills all but the output. False if an index is bad.
-static bool open_bags(const RangeTile *tile, Bags *bags, BagLists *lists, const int64_t *bounds,
-                      int64_t count) {
+// Reads the plan's own lists, if they are plain, and long enough to prefetch from.
+static bool borrow_lists(const RangeTile *tile, Bags *bags, const int64_t *bounds) {
     const FoldPlan *plan = tile->folder->plan;
+    const Grouping *g = &plan->grouping;
+    Run indices = run_at(plan->indices.data, plan->indices.stride, plan->indices.format);
+    Run weights = run_at(plan->weights.data, plan->weights.stride, plan->weights.format);
+    if (plan->entries.rank > 1 || plan->entries.count == 0 ||
+        bounds[bags->count] + SPARE_POSITIONS > g->count)
+        return false;
+    if (g->order ? indices.data || plan->fold.weighted
+                 : !indices.data || !is_packed(indices, INT64) || (uintptr_t)indices.data % 8 ||
+                       may_drop(plan) || *tile->strayed ||
+                       (plan->fold.weighted && !is_packed(weights, plan->fold.dtype)))
+        return false;
+    bags->rows = g->order ? g->order : (const int64_t *)indices.data;
+    bags->last_row = (uint64_t)plan->entries.count - 1;
+    bags->weights = weights.data;
+    bags->bounds = bounds;
+    return true;
+}
+
+// False if an index is bad.
+static bool make_lists(const RangeTile *tile, Bags *bags, BagLists *lists, const int64_t *bounds) {
+    const FoldPlan *plan = tile->folder->plan;
+    const int64_t count = bags->count;
     int64_t size = tile->folder->size;
     int64_t length = bounds[count] - bounds[0];
     for (int64_t done = 0; done < length; done += STAGE)
@@ -60,27 +81,36 @@ static bool open_bags(const RangeTile *tile, Bags *bags, BagLists *lists, const 
         lists->bounds[bag] = bounds[bag] - bounds[0];
     if (may_drop(plan))
         drop_from_bags(lists, count, size);
-    bool even = plan->entries.rank == 1;
-    if (!even)
+    if (plan->entries.rank > 1)
         locate_all(lists->rows, lists->bounds[count], &plan->entries);
     memset(lists->rows + lists->bounds[count], 0, SPARE_POSITIONS * sizeof(int64_t));
+    bags->rows = lists->rows;
+    bags->last_row = UINT64_MAX;
+    bags->weights = lists->weights;
+    bags->bounds = lists->bounds;
+    return true;
+}
+
+// Fills all but the output. False if an index is bad.
+static bool open_bags(const RangeTile *tile, Bags *bags, BagLists *lists, const int64_t *bounds,
+                      int64_t count) {
+    const FoldPlan *plan = tile->folder->plan;
     *bags = (Bags){.in = plan->in + tile->at,
                    .format = plan->in_format,
                    .columns = tile->columns,
                    .stride = innermost(&plan->kept)->stride.of[IN],
-                   .pitch = even ? plan->entries.axes[0].stride.of[IN] : 1,
-                   .rows = lists->rows,
-                   .weights = lists->weights,
-                   .bounds = lists->bounds,
+                   .pitch = plan->entries.rank == 1 ? plan->entries.axes[0].stride.of[IN] : 1,
+                   .strayed = tile->strayed,
                    .count = count,
-                   .prefetch = tile->packed ? PREFETCH_NOTHING : bag_prefetch(plan, length)};
+                   .prefetch = tile->packed ? PREFETCH_NOTHING
+                                            : bag_prefetch(plan, bounds[count] - bounds[0])};
     if (tile->packed) {
         bags->in = tile->packed;
         bags->format.swapped = false;
         bags->stride = plan->in_format.size;
         bags->pitch = packed_pitch(plan, tile->columns);
     }
-    return true;
+    return borrow_lists(tile, bags, bounds) || make_lists(tile, bags, lists, bounds);
 }
 
 static void bags_to_partials(const RangeTile *tile, Bags bags) {

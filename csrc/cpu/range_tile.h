@@ -8,6 +8,7 @@ typedef struct {
     const Folder *folder;
     Workspace *space;
     BadIndex *bad;
+    bool *strayed; // indices that were read as they lie turned out to need their rule
     int64_t column, columns;
     int64_t at;         // the tile's offset in the input
     bool as_bags;       // the same for all tiles, so that no bit depends on their widths

@@ -92,12 +92,16 @@ static void visit_cells(Segmented *job, Block block, CellTask *task) {
     // Single columns of the same rows share their cache lines, so they take each cell in turn.
     int64_t together = job->tile_span == 1 && !entries_are_finest(plan) ? line : 1;
     Workspace space;
+    bool strayed = false;
     for (int64_t unit = block.begin; unit < block.end;) {
         int64_t cell = unit / together % job->cells;
         int64_t number = unit / together / job->cells * together + unit % together;
         int64_t cells = together > 1 ? 1 : least(job->cells - cell, block.end - unit);
         int64_t within = number % job->tiles_in_line * job->tile_span;
-        RangeTile tile = {&job->folder, &space, &job->bad,
+        RangeTile tile = {&job->folder,
+                          &space,
+                          &job->bad,
+                          &strayed,
                           number / job->tiles_in_line * line + within,
                           least(job->tile_span, line - within)};
         tile.at = locate(&plan->kept, tile.column).of[IN];
@@ -108,7 +112,10 @@ static void visit_cells(Segmented *job, Block block, CellTask *task) {
         for (int64_t last = unit + cells; unit < last; cell++, unit++) {
             int64_t end =
                 segment_from(g, (cell + 1) * job->cell, begin, least(begin + job->cell, g->size));
+            bool had_strayed = strayed;
             task(job, &tile, cell, begin, end);
+            if (strayed != had_strayed) // this time, and from now on, by the rule
+                task(job, &tile, cell, begin, end);
             begin = end;
         }
     }

@@ -148,6 +148,8 @@ INLINE void prefetch_strip(Strip s, const Bags *b, int64_t i) {
     for (int64_t at = 0; at < bytes; at += CACHE_LINE)
         prefetch(b->in, next + (at + CACHE_LINE < bytes / spacing ? at : least(at, last_byte)));
     prefetch(b->in, next + last_byte);
+    if (s.chunks > 1)
+        prefetch(b->rows + i, 2 * KIB);
 }
 
 INLINE void fold_run(Strip s, const Bags *b, Chunk *totals, Chunk start, int64_t begin,
@@ -160,7 +162,12 @@ INLINE void fold_run(Strip s, const Bags *b, Chunk *totals, Chunk start, int64_t
     for (int64_t i = begin; i < end; i++) {
         if (b->prefetch)
             prefetch_strip(s, b, i);
-        const char *row = b->in + b->rows[i] * b->pitch;
+        uint64_t number = load_once(8, (const char *)b->rows, i);
+        if (__builtin_expect(number > b->last_row, 0)) {
+            *b->strayed = true;
+            continue;
+        }
+        const char *row = b->in + (int64_t)number * b->pitch;
         Chunk weight = chunk_of(size, s.f.weighted ? load_bits(size, b->weights, i) : 0);
         UNROLLED
         for (int k = 0; k < s.chunks; k++)

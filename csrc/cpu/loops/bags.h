@@ -17,6 +17,8 @@ typedef struct {
     Format format;
     int64_t columns, stride, pitch;
     const int64_t *rows; // with SPARE_POSITIONS more, which are only prefetched
+    uint64_t last_row;   // a row above it, read as unsigned, is left out and sets *strayed
+    bool *strayed;
     const void *weights; // of the fold's dtype, or NULL
     const int64_t *bounds;
     int64_t count;
