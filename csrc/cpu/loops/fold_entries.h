@@ -129,13 +129,13 @@ INLINE bool add_item(Fold f, Partials all, const Entries *e, int64_t i, uint64_t
         return false;
     if (e->counts)
         e->counts[slot] += 1;
-    if (crowded && __builtin_expect(key_loses(f, load_bits(dtype_size(f.dtype), e->in, i) ^ f.flip,
+    if (crowded && __builtin_expect(key_loses(f, load_flipped(f.dtype, e->in, i, f.flip),
                                               load_partial(f, all, slot).value),
                                     1))
         return true;
     if (f.kind == FOLD_EXTREME && is_float(f.dtype) && !f.skipna)
         raise_key(f, all.data + (all.first + slot) * dtype_size(f.dtype),
-                  load_bits(dtype_size(f.dtype), e->in, i) ^ f.flip);
+                  load_flipped(f.dtype, e->in, i, f.flip));
     else
         store_partial(f, all, slot, add_items(f, load_partial(f, all, slot), e, i, 1));
     return true;

@@ -24,7 +24,7 @@ INLINE bool find_best_float(Fold f, Partial *p, const char *in, Axis lines, Axis
     for (int64_t line = 0, i = 0; line < lines.size; line++) {
         const char *at = in + line * lines.stride.of[IN];
         for (int64_t end = i + items.size; i < end; i++, at += items.stride.of[IN]) {
-            double key = to_double(f.dtype, load_bits(dtype_size(f.dtype), at, 0) ^ f.flip);
+            double key = to_double(f.dtype, load_flipped(f.dtype, at, 0, f.flip));
             // A branch, since a new best is rare even in a short line.
             if (f.kind == FOLD_POSITION &&
                 __builtin_expect(f.skipna ? !(key > best) : key <= best, 1))

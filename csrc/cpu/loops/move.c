@@ -217,15 +217,15 @@ INLINE void transpose_squares(int64_t size, int parts, char *to, int64_t to_pitc
 
 // Structures of under 16 bytes are read with their neighbours, which are then left out. Returns
 // how many it has done: the last ones have too few neighbours.
-INLINE int64_t split_narrow(int64_t size, char *to, int64_t to_pitch, const char *from,
+INLINE int64_t split_narrow(int64_t size, int parts, char *to, int64_t to_pitch, const char *from,
                             int64_t from_pitch, int64_t lines, int64_t count) {
-    const int64_t span = (int64_t)sizeof(Vector) / size;
+    const int64_t span = 16 * (int64_t)parts / size;
     int64_t end = count - ceil_div(16, from_pitch);
     if (end < span)
         return 0;
     for (int64_t next = 0; next < end; next += span) {
         int64_t i = least(next, end - span);
-        transpose_square(size, PARTS, to + i * size, to_pitch, from + i * from_pitch, from_pitch,
+        transpose_square(size, parts, to + i * size, to_pitch, from + i * from_pitch, from_pitch,
                          lines, 16 / size);
     }
     return end;
@@ -248,7 +248,9 @@ INLINE int64_t transpose_narrow(int64_t size, char *to, int64_t to_pitch, const 
     if (size > 4)
         return 0;
     if (lines <= count && from_pitch > 0 && from_pitch <= KIB)
-        return split_narrow(size, to, to_pitch, from, from_pitch, lines, count);
+        return PARTS > 1 && count * size < (int64_t)sizeof(Vector) + 16
+                   ? split_narrow(size, 1, to, to_pitch, from, from_pitch, lines, count)
+                   : split_narrow(size, PARTS, to, to_pitch, from, from_pitch, lines, count);
     if (lines > count && to_pitch == count * size)
         return join_narrow(size, to, from, from_pitch, lines, count);
     return 0;

@@ -83,26 +83,54 @@ INLINE void copy_item(int64_t word, int64_t width, char *to, const char *from) {
     memcpy(to + width - word, from + width - word, (size_t)word);
 }
 
+// One instruction on scalar floats. Its intrinsic would first clear the rest of their registers.
+#ifdef __AVX__
+#define SCALAR_STEP(instruction, a, b) __asm__("v" instruction " %1, %0, %0" : "+x"(a) : "x"(b))
+#elif defined(__x86_64__)
+#define SCALAR_STEP(instruction, a, b) __asm__(instruction " %1, %0" : "+x"(a) : "x"(b))
+#endif
+
 // a > b ? a : b, or a < b ? a : b. Left to themselves, compilers pass the two through integer
 // registers, or branch.
 INLINE double extreme_double(bool greater, double a, double b) {
-#ifdef __x86_64__
-    __m128d x = _mm_set_sd(a);
-    __m128d y = _mm_set_sd(b);
-    return _mm_cvtsd_f64(greater ? _mm_max_sd(x, y) : _mm_min_sd(x, y));
+#ifdef SCALAR_STEP
+    if (greater)
+        SCALAR_STEP("maxsd", a, b);
+    else
+        SCALAR_STEP("minsd", a, b);
+    return a;
 #else
     return (greater ? a > b : a < b) ? a : b;
 #endif
 }
 
 INLINE float extreme_float(bool greater, float a, float b) {
-#ifdef __x86_64__
-    __m128 x = _mm_set_ss(a);
-    __m128 y = _mm_set_ss(b);
-    return _mm_cvtss_f32(greater ? _mm_max_ss(x, y) : _mm_min_ss(x, y));
+#ifdef SCALAR_STEP
+    if (greater)
+        SCALAR_STEP("maxss", a, b);
+    else
+        SCALAR_STEP("minss", a, b);
+    return a;
 #else
     return (greater ? a > b : a < b) ? a : b;
 #endif
+}
+
+// The bits of an element, xor `flip`. A float stays in a vector register meanwhile.
+INLINE uint64_t load_flipped(DType dtype, const char *items, int64_t i, uint64_t flip) {
+#ifdef SCALAR_STEP
+    if (dtype == FLOAT32) {
+        float x = ((const StoredFloat *)items)[i];
+        SCALAR_STEP("xorps", x, as_float((uint32_t)flip));
+        return float_bits(x);
+    }
+    if (dtype == FLOAT64) {
+        double x = ((const StoredDouble *)items)[i];
+        SCALAR_STEP("xorpd", x, as_double(flip));
+        return double_bits(x);
+    }
+#endif
+    return load_bits(dtype_size(dtype), items, i) ^ flip;
 }
 
 INLINE void store_extreme(bool greater, DType dtype, char *out, uint64_t a, uint64_t b) {
