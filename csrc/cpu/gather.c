@@ -225,7 +225,7 @@ static bool has_lines(const GatherPlan *plan) {
     const Axis *items = innermost(&plan->loop);
     return plan->loop.rank > 1 &&
            (items->size > 4 || (items[-1].stride.of[AUX] && items->stride.of[AUX]) ||
-            picks_fields(&items[-1], items, plan->width));
+            picks_fields(&items[-1], items, plan->width) || has_few_rows(plan));
 }
 
 // Returns the units of work.
@@ -272,7 +272,8 @@ static int64_t slow_bytes_of(const GatherPlan *plan, bool repeats) {
     const Loop *loop = &plan->loop;
     const Axis *items = innermost(loop);
     if (repeats)
-        return STRIDED * (loop->count / loop->axes[0].size) * reachable(plan->rule);
+        return STRIDED * (loop->count / loop->axes[0].size) * reachable(plan->rule) +
+               STRIDED * loop->axes[0].size;
     if ((!items->stride.of[AUX] && items->stride.of[IN] == plan->width) ||
         (loop->rank > 1 && picks_fields(items - 1, items, plan->width)))
         return IN_VECTORS * loop->count;
@@ -280,7 +281,7 @@ static int64_t slow_bytes_of(const GatherPlan *plan, bool repeats) {
     return (packed && is_element_width(plan->width) ? PACKED : STRIDED) * loop->count;
 }
 
-Status cpu_gather(Call *call, const GatherPlan *plan) {
+static Status run_gather(Call *call, const GatherPlan *plan, bool prefetches) {
     Work work = gather_work(plan);
     work.units = plan->loop.count;
     // Each block packs such rows anew.
@@ -309,6 +310,7 @@ Status cpu_gather(Call *call, const GatherPlan *plan) {
     }
     if (launch.kernel < KERNEL_NAIVE && !cached) {
         choose_prefetches(&job);
+        job.tuning.prefetch &= prefetches;
         int64_t indices = job.strip ? 0 : plan->index_format.size;
         job.tuning.stream = plan->loop.count * (plan->width + indices) >= STREAM_FROM_BYTES;
     }
@@ -319,4 +321,24 @@ Status cpu_gather(Call *call, const GatherPlan *plan) {
                                : share_of_items,
                    &job);
     return report_bad_index(&job.bad, plan->rule);
+}
+
+// True if the indices' slices share the source's cache lines, and are too large for one to find
+// what the last has read.
+static bool has_interleaved_slices(const GatherPlan *plan) {
+    const Loop *loop = &plan->loop;
+    return loop->rank == 3 && loop->axes[0].stride.of[AUX] && !loop->axes[0].stride.of[IN] &&
+           !loop->axes[1].stride.of[AUX] && !loop->axes[2].stride.of[AUX] &&
+           source_step(plan) < CACHE_LINE && loop->axes[2].size * plan->width >= CACHE_LINE &&
+           loop->axes[0].size * CACHE_LINE >= 2 * reach_of(&plan->source, plan->rule) &&
+           loop_span(loop, IN) >= 512 * KIB && !has_few_slices(plan);
+}
+
+Status cpu_gather(Call *call, const GatherPlan *plan) {
+    if (!has_interleaved_slices(plan))
+        return run_gather(call, plan, true);
+    GatherPlan by_lines = *plan;
+    by_lines.loop.axes[0] = plan->loop.axes[1];
+    by_lines.loop.axes[1] = plan->loop.axes[0];
+    return run_gather(call, &by_lines, false);
 }

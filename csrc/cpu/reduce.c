@@ -192,7 +192,10 @@ static bool has_lines_for_pieces(const Reduce *job) {
 static void reduce_block(void *context, Block block) {
     const Reduce *job = context;
     Workspace space;
-    bool along = job->copies == 0 && entries_are_finest(job->folder.plan);
+    bool along = job->copies == 0 && entries_are_finest(job->folder.plan) &&
+                 (job->span <= innermost(job->entries)->size || job->entries->rank == 1 ||
+                  innermost(job->entries)[-1].stride.of[IN] <
+                      magnitude(innermost(job->kept)->stride.of[IN]));
     int64_t span = along ? job->pieces : job->tiles;
     int64_t first = job->first_unit + block.begin;
     int64_t outer = first ? first / span : 0;

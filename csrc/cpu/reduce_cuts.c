@@ -114,10 +114,18 @@ static bool suits_lines(const Reduce *job) {
     return innermost(job->kept)->size < NARROWEST_ROW && count >= (job->kept->rank > 1 ? 64 : 256);
 }
 
+// The steps keep their numbers, by which results are delivered.
+static const Loop *merge_for_reading(Loop *merged, const Loop *kept) {
+    loop_start(merged);
+    for (int d = 0; d < kept->rank; d++)
+        loop_extend(merged, kept->axes[d].size, 0, kept->axes[d].stride.of[IN], 0);
+    return merged;
+}
+
 void cut_reduction(Reduce *job, const FoldPlan *plan, int cores) {
     folder_open(&job->folder, plan);
     job->exact = exact_lines_for(plan);
-    job->kept = &plan->kept;
+    job->kept = plan->kept.rank > 1 ? merge_for_reading(&job->merged, &plan->kept) : &plan->kept;
     job->entries = &plan->entries;
     job->copies = job->first_unit = 0;
     job->crosses = false;

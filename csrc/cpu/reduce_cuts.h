@@ -7,7 +7,7 @@
 typedef struct {
     Folder folder;
     LineLoop *exact;
-    const Loop *kept, *entries;
+    const Loop *kept, *entries; // as they are read
     int64_t pieces;
     int64_t span;       // entries in a piece
     int64_t stretch;    // entries that are cut into pieces together
@@ -17,6 +17,7 @@ typedef struct {
     bool crosses;       // a tile is staged as a whole, whatever kept lines it crosses
     int64_t first_unit; // of those that run together
     Partials stored;    // by piece and then by kept step, if there are several pieces
+    Loop merged;        // the kept steps, if they are simpler to read than to write
 } Reduce;
 
 // Tiles wider than a kept line hold whole lines, and narrower ones stay inside a line.

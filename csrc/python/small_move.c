@@ -35,7 +35,8 @@ INLINE bool gather_nest(GatherTile *tile, const View *out, const View *x, const 
         innermost(loop)->stride.of[IN] == tile->width)
         tile->width *= loop->axes[--loop->rank].size;
     bool crosses = loop->rank > 1 && innermost(loop)->size <= 4 && innermost(loop)[-1].size > 8 &&
-                   !picks_fields(innermost(loop) - 1, innermost(loop), tile->width);
+                   !picks_fields(innermost(loop) - 1, innermost(loop), tile->width) &&
+                   !repeats_rows(innermost(loop) - 1, innermost(loop), tile->width, tile->last);
     pop_axis(crosses ? &tile->lines : &tile->items, loop);
     pop_axis(crosses ? &tile->items : &tile->lines, loop);
     int64_t steps = tile->lines.size * tile->items.size;

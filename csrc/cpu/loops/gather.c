@@ -17,34 +17,51 @@ DEFINE_STRIDED(2)
 DEFINE_STRIDED(4)
 DEFINE_STRIDED(8)
 
-// A strided row that has been packed once is copied again from the output.
-INLINE int64_t gather_few_rows(int64_t word, int64_t bytes, const GatherTile *given,
-                               const Axis *parts) {
-    const GatherTile tile = *given;
-    const Axis *along = tile.items.size >= least(parts->size, 16) ? &tile.items : parts;
-    const Axis *across = along == parts ? &tile.items : parts;
-    int32_t packed[FEW_ROWS]; // 1 + the line that has each row
-    memset(packed, 0, (tile.last + 1) * sizeof *packed);
-    for (int64_t number = 0; number < tile.lines.size; number++) {
-        Line line = line_at(&tile, number);
-        uint64_t index = load_once(tile.index_size, line.indices, 0);
-        if (index > tile.last)
-            return number;
-        if (packed[index]) {
-            copy_item(word, bytes, line.out, line_at(&tile, packed[index] - 1).out);
-            continue;
-        }
-        for (int64_t k = 0; k < across->size; k++, line = step_line(line, across->stride))
-            THIS_ISA(move_loops)
-                .copy(line.out, along->stride.of[OUT], line.in + (int64_t)index * tile.scale,
-                      along->stride.of[IN], along->size, tile.width);
-        packed[index] = number < INT32_MAX ? (int32_t)number + 1 : 0;
+// Stops at the first line whose row has not been packed.
+INLINE int64_t copy_packed_rows(int64_t word, int64_t bytes, int64_t index_size,
+                                const GatherTile *tile, const int32_t *packed, int64_t number) {
+    const int64_t *pitch = tile->lines.stride.of;
+    const int64_t out_pitch = pitch[OUT];
+    const int64_t index_pitch = pitch[AUX];
+    const uint64_t last = tile->last;
+    const char *const rows = tile->out;
+    Line line = line_at(tile, number);
+    for (const int64_t end = tile->lines.size; number < end;
+         number++, line.out += out_pitch, line.indices += index_pitch) {
+        uint64_t index = load_once(index_size, line.indices, 0);
+        if (__builtin_expect(index > last || !packed[index], 0))
+            break;
+        copy_item(word, bytes, line.out, rows + (packed[index] - 1) * out_pitch);
     }
-    return tile.lines.size;
+    return number;
 }
 
+INLINE int64_t copy_packed_by(int64_t index_size, int64_t bytes, const GatherTile *tile,
+                              const int32_t *packed, int64_t number) {
+    return WITH_WORD(bytes, copy_packed_rows, index_size, tile, packed, number);
+}
+
+// A strided row that has been packed once is copied again from the output.
 static __attribute__((noinline)) int64_t repeat(const GatherTile *tile, const Axis *parts) {
-    return WITH_WORD(parts->size * tile->items.size * tile->width, gather_few_rows, tile, parts);
+    const Axis *along = tile->items.size >= least(parts->size, 16) ? &tile->items : parts;
+    const Axis *across = along == parts ? &tile->items : parts;
+    const int64_t bytes = parts->size * tile->items.size * tile->width;
+    int32_t packed[FEW_ROWS]; // 1 + the line that has each row
+    memset(packed, 0, (tile->last + 1) * sizeof *packed);
+    for (int64_t number = 0;; number++) {
+        number = WITH_SIZE(tile->index_size, copy_packed_by, bytes, tile, packed, number);
+        if (number == tile->lines.size)
+            return number;
+        Line line = line_at(tile, number);
+        uint64_t index = load_once(tile->index_size, line.indices, 0);
+        if (index > tile->last)
+            return number;
+        for (int64_t k = 0; k < across->size; k++, line = step_line(line, across->stride))
+            THIS_ISA(move_loops)
+                .copy(line.out, along->stride.of[OUT], line.in + (int64_t)index * tile->scale,
+                      along->stride.of[IN], along->size, tile->width);
+        packed[index] = number < INT32_MAX ? (int32_t)number + 1 : 0;
+    }
 }
 
 static __attribute__((noinline)) int64_t gather_any(const GatherTile *tile, const Hints *hints) {

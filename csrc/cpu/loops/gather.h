@@ -68,7 +68,8 @@ INLINE bool repeats_often(const Axis *lines, uint64_t last) {
 INLINE bool repeats_rows(const Axis *lines, const Axis *items, int64_t width, uint64_t last) {
     const int64_t *stride = items->stride.of;
     return repeats_often(lines, last) && stride[AUX] == 0 && stride[OUT] == width &&
-           stride[IN] != width && items->size >= 5;
+           stride[IN] != width &&
+           (items->size >= 5 || (items->size >= 3 && lines->size > 32 * (int64_t)last + 32));
 }
 
 typedef struct {
