@@ -81,3 +81,56 @@ def test_many_lines_that_share_many_ids(rng, size):
     expected = np.zeros((19, size), "f4")
     np.add.at(expected, (slice(None), ids), x)
     assert_same(simtops.segment_reduce(x, simtops.Segments(ids=ids, size=size), axis=1), expected)
+
+
+@each_isa
+def test_short_segments_along_the_last_axis(cases):
+    for rng in cases:
+        lines, count = pick(rng, [(33, 5), (700, 6), (150, 90), (40, 700)])
+        x = awkward(rng, small_numbers(rng, (lines, count), pick(rng, FLOATS)))
+        size, op = int(rng.integers(1, count)), pick(rng, ["sum", "mean", "max"])
+        ids = np.sort(rng.integers(size, size=count))
+        segments = simtops.Segments(offsets=np.searchsorted(ids, np.arange(size + 1)))
+        launch = simtops.Launch(int(rng.integers(1, 30)))
+        (assert_close if op == "mean" else assert_same)(
+            simtops.segment_reduce(x, segments, op, axis=1, launch=launch),
+            reference.segment_reduce(x, ids, size, op, axis=1),
+        )
+
+
+@each_isa
+@pytest.mark.parametrize("place", [0, 700, 2990, 2999])
+@pytest.mark.parametrize("length", [3, 100, 3000])
+def test_one_index_among_plain_ones_that_needs_its_rule(rng, place, length):
+    x, idx = small_numbers(rng, (50, 20), "f4"), rng.integers(50, size=3000)
+    bags, weights = (
+        simtops.Segments(offsets=np.arange(0, 3001, length)),
+        small_numbers(rng, 3000, "f4"),
+    )
+    for index, mode, row in ((-3, "raise", 47), (53, "wrap", 3), (2**62, "clip", 49)):
+        idx[place] = row
+        expected = (x[idx] * weights[:, None]).reshape(-1, length, 20).sum(1)
+        idx[place] = index
+        assert_same(simtops.gather_reduce(x, idx, bags, weights=weights, mode=mode), expected)
+    with pytest.raises(IndexError, match=str(2**62)):
+        simtops.gather_reduce(x, idx, bags)
+
+
+@pytest.mark.parametrize("size", [9, 5000])
+def test_grouping_ids_that_come_in_runs(rng, size):
+    ids = np.repeat(rng.integers(-1, size, 60), rng.integers(1, 70, 60))
+    x, segments = (
+        small_numbers(rng, (len(ids), 8), "f4"),
+        simtops.Segments(ids=ids, size=size, mode="drop"),
+    )
+    assert_same(
+        simtops.segment_reduce(x, segments, "argmax"),
+        reference.segment_reduce(x, ids, size, "argmax"),
+    )
+    expected = reference.scatter(
+        np.zeros((size, 8), "f2"), ids, x.astype("f2"), 0, op="sum", mode="drop"
+    )
+    assert_same(
+        simtops.scatter(np.zeros((size, 8), "f2"), ids, x.astype("f2"), op="sum", mode="drop"),
+        expected,
+    )

@@ -13,14 +13,40 @@ typedef struct {
     int64_t *sorted_ids, *sorted_order;
     int shift;
     int64_t mask, buckets, pieces;
+    int64_t dropped; // the id that stands for NOWHERE
     int64_t *counts; // by piece and bucket
     bool placing;
 } Pass;
 
+// Taken one by one, equal ids would each wait for the count that the last has stored.
+enum { RUN = 16 };
+
+INLINE bool is_one_id(const int64_t *ids) {
+    if (ids[0] != ids[RUN - 1] || ids[0] != ids[RUN / 2])
+        return false;
+    int64_t differences = 0;
+    for (int k = 1; k < RUN; k++)
+        differences |= ids[k] ^ ids[0];
+    return !differences;
+}
+
+// Entries [first, first + count), which have the same id.
+INLINE void sort_run(const Pass *pass, int64_t *counts, int64_t id, int64_t first, int count) {
+    id = id == NOWHERE ? pass->dropped : id;
+    int64_t *cursor = &counts[id >> pass->shift & pass->mask];
+    int64_t to = *cursor;
+    *cursor += count;
+    for (int k = 0; pass->placing && k < count; k++) {
+        pass->sorted_order[to + k] = pass->order ? pass->order[first + k] : first + k;
+        if (pass->sorted_ids)
+            pass->sorted_ids[to + k] = id;
+    }
+}
+
 static void sort_block(void *context, Block block) {
     const Pass pass = *(const Pass *)context;
     int64_t size = dtype_size(pass.dtype);
-    int64_t dropped = pass.plan->size;
+
     for (int64_t piece = block.begin; piece < block.end; piece++) {
         int64_t *counts = pass.counts + piece * pass.buckets;
         if (!pass.placing)
@@ -32,15 +58,12 @@ static void sort_block(void *context, Block block) {
             int64_t n = least(STAGE, end - first);
             const int64_t *ids = (const int64_t *)stage_run(
                 buffer, INT64, packed_run(pass.ids + first * size, pass.dtype), n);
-            for (int64_t i = 0; i < n; i++) {
-                int64_t id = ids[i] == NOWHERE ? dropped : ids[i];
-                int64_t to = counts[id >> pass.shift & pass.mask]++;
-                if (!pass.placing)
-                    continue;
-                pass.sorted_order[to] = pass.order ? pass.order[first + i] : first + i;
-                if (pass.sorted_ids)
-                    pass.sorted_ids[to] = id;
-            }
+            for (int64_t i = 0; i < n; i += RUN)
+                if (n - i >= RUN && is_one_id(ids + i))
+                    sort_run(&pass, counts, ids[i], first + i, RUN);
+                else
+                    for (int64_t k = i; k < least(i + RUN, n); k++)
+                        sort_run(&pass, counts, ids[k], first + k, 1);
         }
     }
 }
@@ -103,9 +126,13 @@ static Status group_sparse(Call *call, const GroupPlan *plan, Pass pass) {
 }
 
 Status cpu_group(Call *call, const GroupPlan *plan) {
-    Pass pass = {plan,        plan->ids,
-                 plan->dtype, .sorted_order = plan->order,
-                 .mask = -1,  .buckets = plan->size + 1};
+    Pass pass = {plan,
+                 plan->ids,
+                 plan->dtype,
+                 .sorted_order = plan->order,
+                 .mask = -1,
+                 .buckets = plan->size + 1,
+                 .dropped = plan->size};
     return plan->labels ? group_sparse(call, plan, pass) : sort_once(call, pass, plan->offsets);
 }
 

@@ -106,7 +106,8 @@ static void visit_cells(Segmented *job, Block block, CellTask *task) {
                           least(job->tile_span, line - within)};
         tile.at = locate(&plan->kept, tile.column).of[IN];
         tile.as_bags = job->tile_span > 1 && folds_bags(&job->folder);
-        if (job->strips && cells * job->cell >= 2 * plan->entries.count)
+        if (job->strips &&
+            cells * job->cell * (plan->indices.data ? 1 : 4) >= 2 * plan->entries.count)
             pack_strip(job, &tile, block.worker);
         int64_t begin = segment_from(g, cell * job->cell, 0, g->size);
         for (int64_t last = unit + cells; unit < last; cell++, unit++) {
@@ -124,18 +125,25 @@ static void visit_cells(Segmented *job, Block block, CellTask *task) {
 static void fold_block(void *job, Block block) { visit_cells(job, block, fold_cell); }
 static void join_block(void *job, Block block) { visit_cells(job, block, join_long_segment); }
 
-// A strided table whose rows are each read many times is staged, a strip of columns at a time.
-// Returns how many columns fit the buffer, or 0 if the table is read in place.
+// Strided rows are staged, a strip of columns at a time, if each is read many times or if they can
+// be transposed in vectors. Returns how many columns fit the buffer, or 0 to read them in place.
 static int64_t widest_strip(const Folder *folder) {
+    enum { TRANSPOSED_COLUMNS = 128 };
     const FoldPlan *plan = folder->plan;
+    const Grouping *g = &plan->grouping;
     const Axis *across = innermost(&plan->kept);
     int64_t rows = plan->entries.count;
     bool loose = across->stride.of[IN] != plan->in_format.size ||
                  (plan->in_format.swapped && !entries_are_finest(plan));
-    if (!plan->indices.data || !loose || !folds_bags(folder) || across->size == 1 ||
-        plan->entries.rank > 1 || rows == 0 || plan->grouping.count < 3 * rows)
+    bool pays = plan->indices.data ? g->count >= 3 * rows
+                                   : entries_are_finest(plan) && across->size >= NARROWEST_STRIP &&
+                                         (rows < 128 || rows < 12 * g->size);
+    if (!pays || !loose || !folds_bags(folder) || across->size == 1 || plan->entries.rank > 1 ||
+        rows == 0)
         return 0;
     int64_t columns = STRIP_BYTES / rows / plan->in_format.size;
+    if (!plan->indices.data)
+        columns = least(columns, greatest(TRANSPOSED_COLUMNS, SLOTS / greatest(g->size, 1)));
     return columns >= across->size ? across->size : columns / NARROWEST_STRIP * NARROWEST_STRIP;
 }
 
@@ -149,7 +157,7 @@ static int64_t choose_tile_span(const Folder *folder, int64_t strip) {
         // cache or its rows are added in registers. A few columns at a time do stay there.
         bool large = plan->entries.count * line * plan->in_format.size > 512 * KIB;
         bool by_rows = plan->indices.data ? !large || folds_bags(folder) || g->count < 4 * g->size
-                                          : g->count < 12 * g->size;
+                                          : g->count < (large ? 3 : 12) * g->size;
         if (line < 8 || !by_rows)
             return 1;
         widest = plan->indices.data && large && g->count >= 4 * g->size ? 32 : widest;

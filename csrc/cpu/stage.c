@@ -128,6 +128,8 @@ void copy_tile(Run to, int64_t to_pitch, Run from, int64_t from_pitch, int64_t l
         copy_run(to, from, lines * count);
     else if (crossed && same && to.stride == size)
         loops->transpose(to.data, to_pitch, from.data, from.stride, lines, count, size);
+    else if (same && to_pitch == size && from.stride == size && count > 1)
+        loops->transpose(to.data, to.stride, from.data, from_pitch, count, lines, size);
     else if (same && to.stride == size && size <= 8 && is_power_of_two(size) && lines >= 32 &&
              count >= 4 && from_pitch && magnitude(from_pitch) < magnitude(from.stride))
         pack_and_transpose(to, to_pitch, from, from_pitch, lines, count);
