@@ -154,3 +154,37 @@ def test_many_lines_whose_indices_outgrow_the_cache(rng):
     with pytest.raises(IndexError, match="index 5 "):
         simtops.scatter_along_axis(target, idx, values, op="sum")
     assert_same(target, expected)
+
+
+@pytest.mark.parametrize("op", ["set", "max"])
+def test_columns_with_indices_of_their_own_in_a_large_target(rng, op):
+    idx = random_indices(rng, (9, 11_003), 50, "raise")
+    for blocks in (1, 3):
+        launch = simtops.Launch(blocks)
+        check(rng, "scatter_along_axis", (50, 11_003), idx, 0, op=op, dtype="f8", launch=launch)
+
+
+@each_isa
+@pytest.mark.parametrize("op", ["set", "sum"])
+def test_sorted_indices_that_blocks_share_out(rng, op):
+    simtops.set_num_threads(3)
+    size = 2_100_000
+    idx, values = (
+        np.sort(rng.integers(size, size=70_000) // 500 * 500),
+        small_numbers(rng, 70_000, "f8"),
+    )
+    idx[[3, 40_001, 69_999]] = size - 1, -2, 0
+    expected = reference.scatter(np.zeros(size), idx, values, 0, op=op)
+    for blocks in (1, 2, 3):
+        assert_same(
+            simtops.scatter(np.zeros(size), idx, values, op=op, launch=simtops.Launch(blocks)),
+            expected,
+        )
+
+
+@pytest.mark.parametrize("op", ["set", "sum", "min"])
+def test_few_entries_of_values_in_fortran_order(rng, op):
+    target, values = small_numbers(rng, (700, 20), "f4"), small_numbers(rng, (24, 700), "f4").T
+    idx = rng.integers(-20, 20, 24)
+    expected = reference.scatter(target, idx, values, 1, op=op)
+    assert_same(simtops.scatter(target, idx, values, 1, op=op), expected)

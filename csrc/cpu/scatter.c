@@ -79,6 +79,11 @@ static void choose_axes(Scatter *job) {
     }
     int finest = loop_finest(loop, IN);
     bool may_move = !is_entry_axis(&loop->axes[finest]) || entry_axes == 1;
+    // A short line of entries is better crossed by the axis that the values lie along.
+    const Axis *across = &loop->axes[finest];
+    if (is_entry_axis(&loop->axes[line]) && loop->axes[line].size <= 64 && !reorders &&
+        !is_entry_axis(across) && !across->stride.of[AUX] && across->size >= TILE_STEPS)
+        line = finest;
     // Prefetches look ahead within a list, so that must be long.
     bool brief = job->prefetch && job->columns == 1 && loop->axes[line].size < TILE_STEPS;
     job->line_axis = reorders || brief ? NO_AXIS : line;
@@ -107,7 +112,8 @@ static int64_t take_rows(Scatter *job) {
 // Blocks that share out positions all read every index. For single elements that pays only while
 // it brings each block's part of the target into a nearer cache.
 static int64_t useful_owners(const Scatter *job, int64_t width, int64_t span, int cores) {
-    if ((width >= CACHE_LINE / 2 && !job->staged) || span >= 16 * MIB)
+    if ((width >= CACHE_LINE / 2 && !job->staged) ||
+        (span >= 16 * MIB && (job->prefetch || job->columns > 1 || job->loop.rank == 1)))
         return cores;
     if (job->loop.rank > 1 || !shares_runs(job, job->loop.axes) || job->format.size < 4 ||
         job->loop.count < 64 * KIB)

@@ -214,7 +214,9 @@ static Status on_cpu(Scatter *job) {
         return dense && gains_from_bins(job) ? through_bins(job) : in_place(job);
 
     bool short_halves = job->along && dtype != FLOAT32 && size <= 64 * KIB;
-    bool bins = (job->along || has_narrow_rows(job)) && size <= (short_halves ? 16 : 4) * count;
+    bool bins = (job->along || has_narrow_rows(job)) &&
+                (size <= (short_halves ? 16 : 4) * count ||
+                 (dtype != FLOAT32 && view_count(job->target) <= 512));
     if (bins && (job->along || dtype != FLOAT32 || dense))
         return through_bins(job);
     bool crowded = true;
