@@ -113,3 +113,19 @@ def test_long_lines_from_a_source_that_outgrows_the_cache(rng, layout):
 def test_one_field_of_many_records(rng, dtype, fields):
     x = random_bits(rng, (2, 1003, fields), dtype)[..., -1]
     assert_same_bits(simtops.gather(x, [1]), x[[1]])
+
+
+@pytest.mark.parametrize("mode", ["raise", "fill"])
+def test_slices_that_are_interleaved_in_the_source(rng, mode):
+    x, idx = random_bits(rng, (90, 40, 50), "i4").copy("F"), random_indices(rng, 33, 90, mode)
+    for blocks in (1, 7):
+        found = simtops.gather(x, idx, mode=mode, launch=simtops.Launch(blocks))
+        assert_same_bits(found, reference.gather(x, idx, 0, mode=mode))
+
+
+@each_isa
+def test_narrow_strided_rows_that_come_many_times(cases):
+    for rng in cases:
+        x = random_bits(rng, (pick(rng, [1, 9]), pick(rng, [3, 4])), pick(rng, REALS)).copy("F")
+        idx = rng.integers(len(x), size=pick(rng, [400, 9000])).astype(pick(rng, INTEGERS))
+        assert_same_bits(simtops.gather(x, idx), x[idx])

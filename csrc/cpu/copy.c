@@ -126,7 +126,7 @@ static bool wants_pattern(const CopyPlan *plan) {
     if (loop->rank == 1 || !same_format(plan->in_format, plan->out_format))
         return false;
     if (width >= CACHE_LINE || !plan_is_transpose(plan, 1))
-        return write->size < 24 && width < 4 * (int64_t)CACHE_LINE;
+        return write->size < 32 && width < 4 * (int64_t)CACHE_LINE;
     if (!has_vectors(plan))
         return write->size < 64 || (loop->rank > 2 && read->size < 16);
     // A tile would use little of each cache line on one side.

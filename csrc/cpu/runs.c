@@ -32,5 +32,15 @@ void runs_walk_nest(const Runs *runs, int64_t begin, int64_t end, int64_t step, 
                       count))
                 return;
         unit += count * step;
+        if (inner_rank || step > 1 || !runs->axis || count < along->size)
+            continue;
+        // The whole lines that follow need no division.
+        const Axis *outer = along - 1;
+        for (int64_t line = unit / count % outer->size;
+             line && line < outer->size && unit + count <= end; line++, unit += count) {
+            at = advance(at, outer->stride, 1);
+            if (!task(context, at, &stride, count))
+                return;
+        }
     }
 }

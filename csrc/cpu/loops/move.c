@@ -24,19 +24,32 @@ INLINE void pack_every(int64_t size, int64_t step, char *restrict to, const char
         store_bits(size, to, i, load_bits(size, from, i * step));
 }
 
+// Read as numbers twice as wide, pairs need no shuffles. The last element has no partner.
+INLINE void pack_pairs(int64_t size, char *restrict to, const char *restrict from, int64_t first,
+                       int64_t count) {
+#pragma omp simd
+    for (int64_t k = 0; k < count; k++)
+        store_bits(size, to + first * size, k,
+                   size < 8 ? load_bits(2 * size, from + 2 * first * size, k)
+                            : load_bits(size, from + 2 * first * size, 2 * k));
+}
+
 // A long run is most likely part of a longer one, which the hardware loses track of between runs.
 INLINE void pack_every_second(int64_t size, char *restrict to, const char *restrict from,
                               int64_t count) {
     const int64_t step = CACHE_LINE / size * 2;
+    const int64_t short_step = size < 4 ? 16 : 8;
     int64_t i = 0;
-    for (; count >= 256 && i + step < count; i += step) {
+    for (; i + step < count; i += step) {
         prefetch_stream(from, 2 * i * size + STREAM_AHEAD / 2, 2 * step * size);
-        // Read as numbers twice as wide, pairs need no scalar loop at the end.
-        for (int64_t k = i; k < i + step; k++)
-            store_bits(size, to, k,
-                       size < 8 ? load_bits(2 * size, from, k) : load_bits(size, from, 2 * k));
+        pack_pairs(size, to, from, i, step);
     }
-    pack_every(size, 2, to + i * size, from + 2 * i * size, count - i);
+    for (const int64_t end = count > short_step ? count - 1 : 0; i < end; i += short_step)
+        pack_pairs(size, to, from, least(i, count - 1 - short_step), short_step);
+    for (i = least(i, greatest(count - 1, 0)); i < count; i++) {
+        STAY_SCALAR;
+        store_bits(size, to, i, load_bits(size, from, 2 * i));
+    }
 }
 
 // Broadcasts, reversals and one field of a few are common, and vectorise with a constant step.
