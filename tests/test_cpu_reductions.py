@@ -158,3 +158,33 @@ def test_sums_of_narrow_integers_at_their_limits(rng, dtype, length):
     lines = np.full((3, length), [[low], [high], [low]], dtype)
     lines[2] = random_bits(rng, length, dtype)
     assert_same(simtops.sum(lines, 1), lines.sum(1))
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_products_on_every_instruction_set(cases, set_isa, dtype):
+    for rng in cases:
+        shape = rng.permutation([pick(rng, [1, 3, 21, 130]), pick(rng, [33, 70, 1031])])
+        x, skipna = (1 + 0.01 * rng.standard_normal(shape)).astype(dtype), rng.random() < 0.3
+        x[1:, 1:][rng.random(shape - 1) < 0.1 * skipna] = np.nan
+        axis, found = pick(rng, [None, 0, 1]), []
+        answers = np.nanprod(x.astype("g"), axis).astype("f8")
+        for isa in ISAS:
+            set_isa(isa)
+            found.append(simtops.prod(x, axis, skipna=skipna, out=np.empty(answers.shape)))
+            assert_same_bits(found[-1], found[0])
+        np.testing.assert_allclose(found[0], answers, rtol=1e-12)
+
+
+@each_isa
+@pytest.mark.parametrize("op", ["sum", "mean", "max", "argmin", "minmax"])
+def test_three_axes_in_any_order(cases, op):
+    for rng in cases:
+        shape = [pick(rng, [2, 7]), pick(rng, [9, 61, 130]), pick(rng, [24, 50, 101])]
+        x = small_numbers(rng, rng.permutation(shape), pick(rng, REALS))
+        x = x[..., : pick(rng, [None, -1])].transpose(rng.permutation(3))
+        axis = pick(rng, [0, 1, 2, None] + [(0, 2)] * (op != "argmin"))
+        found = getattr(simtops, op)(x, axis)
+        for name, result in (
+            zip(("min", "max"), found, strict=True) if op == "minmax" else [(op, found)]
+        ):
+            (assert_close if op == "mean" else assert_same)(result, reference.reduce(name, x, axis))

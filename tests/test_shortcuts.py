@@ -140,3 +140,22 @@ def test_a_scatter_from_its_own_target():
     assert simtops.scatter(x, np.arange(1, 5), x[:-1]).tolist() == [0, 0, 1, 2, 3]
     x = np.array([1, 2, 0])
     assert simtops.scatter(x, x, np.array([7, 8, 9])).tolist() == [9, 7, 8]
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_vectors_at_the_lengths_where_the_way_changes(cases, set_isa, name):
+    for rng in cases:
+        length = pick(rng, [1, 32, 192, 256, 3072, 4096, 6144, 8192, 16_384, 32_768, 65_536])
+        x = numbers(rng, (2 * length + 2,), pick(rng, [d for d in REALS if d not in BFLOAT16]))
+        x = x[:: pick(rng, [1, 1, -1, 2, -2])][: max(length + rng.integers(-1, 2), 1)]
+        keywords = {
+            "axis": pick(rng, [None, 0, -1]),
+            "skipna": "arg" not in name and rng.random() < 0.3,
+        }
+        set_isa(pick(rng, ISAS))
+        direct = parts(getattr(simtops, name)(x, **keywords))
+        for ours, theirs in zip(
+            direct, parts(getattr(simtops, name)(x, **keywords, device="cpu")), strict=True
+        ):
+            assert type(ours) is type(theirs)
+            assert_same_bits(ours, theirs)

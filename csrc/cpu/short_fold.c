@@ -182,18 +182,26 @@ bool settles_truth(Fold f, Partial p) {
 
 bool may_settle_early(const FoldPlan *plan) {
     const Axis *line = innermost(&plan->entries);
-    return line->stride.of[IN] == 1 && line->size >= KIB && is_direct(plan) &&
-           has_plain_results(plan) && plan->kept.rank == 1;
+    return line->size >= KIB && is_direct(plan) && has_plain_results(plan) && plan->kept.rank == 1;
 }
 
 bool fold_if_settled_early(const FoldPlan *plan) {
+    enum { START = 128 };
+    char staged[MOST_SHORT_RESULTS * START];
+    const int64_t stride = innermost(&plan->entries)->stride.of[IN];
     uint64_t fields[FIELD_LIMIT][MOST_SHORT_RESULTS];
     Partials all = {(char *)fields, sizeof fields[0], 0};
     const FoldLoops *loops = fold_loops_for(&plan->fold);
     int64_t pitch = plan->kept.axes[0].stride.of[IN];
     for (int64_t first = 0; first < plan->kept.count; first += MOST_SHORT_RESULTS) {
         int64_t count = least(MOST_SHORT_RESULTS, plan->kept.count - first);
-        loops->lines(all, &(Lines){plan->in + first * pitch, count, pitch, 128}, plan);
+        Lines starts = {plan->in + first * pitch, count, pitch, START};
+        if (stride != 1) {
+            copy_tile(run_at(staged, 1, plan->in_format), START,
+                      run_at(starts.in, stride, plan->in_format), pitch, count, START);
+            starts = (Lines){staged, count, START, START};
+        }
+        loops->lines(all, &starts, plan);
         for (int64_t i = 0; i < count; i++)
             if (!settles_truth(plan->fold, load_partial(plan->fold, all, i)))
                 return false;
@@ -244,7 +252,11 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     int64_t fewest_columns = count > (widens ? 192 : 96) ? 8 : 16;
     bool wide_rows = lies_packed(plan, &plan->kept) && results >= fewest_columns;
 
-    if (count <= FEW_ELEMENTS && !long_lines && !wide_rows)
+    // These are transposed in vectors.
+    bool many_fields = results >= 30 && count > 96 && lies_packed(plan, &plan->entries) &&
+                       plan->in_format.dtype == plan->fold.dtype &&
+                       plan->kept.axes[0].stride.of[IN] == entries * plan->in_format.size;
+    if (count <= FEW_ELEMENTS && !long_lines && !wide_rows && !many_fields)
         return reads_one_by_one(plan) ? fold_one_by_one : stage_and_fold_one_by_one;
     bool along = long_lines || (!wide_rows && entries >= SHORTEST_VECTOR_LINE &&
                                 (results < 8 || entries_are_finest(plan)));

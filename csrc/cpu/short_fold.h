@@ -53,7 +53,7 @@ INLINE bool fold_vector(const VectorFold *vector, const char *in, int64_t count,
 
 // For the extremes of bools: true if no later element could change the partial.
 bool settles_truth(Fold f, Partial p);
-// True if such a plan has long, plain lines.
+// True if such a plan has long lines of bytes.
 bool may_settle_early(const FoldPlan *plan);
 // Then gives its results if the start of each line settles them. Else returns false.
 bool fold_if_settled_early(const FoldPlan *plan);

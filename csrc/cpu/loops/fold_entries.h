@@ -76,7 +76,21 @@ INLINE bool share_a_slot(const int64_t *slots, int count) {
     return !differences;
 }
 
+// Many rows as narrow as this stay in the nearest cache, and so may be read a column at a time.
+enum { NARROW_ROW_BYTES = 512 };
+
 INLINE void fold_rows_of(Fold f, DType source, Partials all, Entries e) {
+    bool cached = !e.reach && !e.uncached && !e.ahead;
+    if (has_chunk_rules(f) && !f.counts && !e.slots && cached &&
+        e.columns * dtype_size(source) <= NARROW_ROW_BYTES) {
+        const int64_t lanes = VECTOR_BYTES / dtype_size(f.dtype);
+        int64_t c = 0;
+        for (; c + lanes <= e.columns; c += lanes)
+            sum_down_columns(f, source, all, &e, c, lanes);
+        if (c < e.columns)
+            sum_down_columns(f, source, all, &e, c, e.columns % lanes);
+        return;
+    }
     for (int64_t i = 0; i < e.count;) {
         if (i + FOLD_STEP <= e.count && (!e.slots || share_a_slot(e.slots + i, FOLD_STEP))) {
             add_entries(f, source, all, &e, i, FOLD_STEP);

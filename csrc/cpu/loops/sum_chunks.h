@@ -127,31 +127,80 @@ INLINE void store_lanes(Fold f, Partials all, int field, int64_t count, DoubleCh
         store_chunk(8, all.data + field * all.pitch + 8 * all.first, 8 * count, (Chunk)lanes);
 }
 
+// The partials of up to a chunk of columns.
+typedef struct {
+    Sums of[2];
+} Columns;
+
+INLINE int64_t lanes_in_use(int64_t count, int64_t chunk) {
+    return clamp(count - chunk * WIDE_LANES, 0, WIDE_LANES);
+}
+
+INLINE Columns load_columns(Fold f, Partials all, int64_t count) {
+    Columns c = {0};
+    UNROLLED
+    for (int64_t h = 0; h < 8 / dtype_size(f.dtype); h++) {
+        const Partials some = partials_from(all, h * WIDE_LANES);
+        c.of[h] = (Sums){load_lanes(f, some, FIELD_TOTAL, lanes_in_use(count, h)),
+                         load_lanes(f, some, FIELD_ERROR, lanes_in_use(count, h))};
+    }
+    return c;
+}
+
+INLINE void store_columns(Fold f, Partials all, int64_t count, Columns c) {
+    UNROLLED
+    for (int64_t h = 0; h < 8 / dtype_size(f.dtype); h++) {
+        const Partials some = partials_from(all, h * WIDE_LANES);
+        store_lanes(f, some, FIELD_TOTAL, lanes_in_use(count, h), c.of[h].total);
+        store_lanes(f, some, FIELD_ERROR, lanes_in_use(count, h), c.of[h].error);
+    }
+}
+
 // As add_rows, to the bit, for up to a chunk of columns from `first` on.
-INLINE void sum_columns(Fold f, DType source, Partials all, const char *const *rows, int n,
-                        int64_t first, int64_t count) {
-    const int64_t chunks = 8 / dtype_size(f.dtype);
+INLINE Columns add_to_columns(Fold f, DType source, Columns c, const char *const *rows, int n,
+                              int64_t first, int64_t count) {
     Terms terms[FOLD_STEP];
     UNROLLED
     for (int k = 0; k < n; k++)
         terms[k] = load_terms(f, source, rows[k] + first * dtype_size(source), count, NULL);
     UNROLLED
-    for (int64_t h = 0; h < chunks; h++) {
-        const Partials some = partials_from(all, first + h * WIDE_LANES);
-        const int64_t lanes = clamp(count - h * WIDE_LANES, 0, WIDE_LANES);
-        Sums s = {load_lanes(f, some, FIELD_TOTAL, lanes), load_lanes(f, some, FIELD_ERROR, lanes)};
+    for (int64_t h = 0; h < 8 / dtype_size(f.dtype); h++) {
         if (f.kind == FOLD_COMPENSATED || n < FOLD_STEP) {
             UNROLLED
             for (int k = 0; k < n; k++)
-                s = add_terms(f, s, terms[k].of[h]);
+                c.of[h] = add_terms(f, c.of[h], terms[k].of[h]);
         } else {
             Sums pair = add_terms(f, (Sums){terms[0].of[h]}, terms[1].of[h]);
             Sums other = add_terms(f, (Sums){terms[2].of[h]}, terms[3].of[h]);
-            s = add_terms(f, s, add_terms(f, pair, other.total).total);
+            c.of[h] = add_terms(f, c.of[h], add_terms(f, pair, other.total).total);
         }
-        store_lanes(f, some, FIELD_TOTAL, lanes, s.total);
-        store_lanes(f, some, FIELD_ERROR, lanes, s.error);
     }
+    return c;
+}
+
+INLINE void sum_columns(Fold f, DType source, Partials all, const char *const *rows, int n,
+                        int64_t first, int64_t count) {
+    all = partials_from(all, first);
+    store_columns(f, all, count,
+                  add_to_columns(f, source, load_columns(f, all, count), rows, n, first, count));
+}
+
+// The same for all the entries, with the partials in registers meanwhile.
+INLINE void sum_down_columns(Fold f, DType source, Partials all, const Entries *e, int64_t first,
+                             int64_t count) {
+    all = partials_from(all, first);
+    Columns c = load_columns(f, all, count);
+    int64_t i = 0;
+    for (; i + FOLD_STEP <= e->count; i += FOLD_STEP) {
+        const char *rows[FOLD_STEP];
+        UNROLLED
+        for (int k = 0; k < FOLD_STEP; k++)
+            rows[k] = e->in + e->offsets[i + k];
+        c = add_to_columns(f, source, c, rows, FOLD_STEP, first, count);
+    }
+    for (; i < e->count; i++)
+        c = add_to_columns(f, source, c, &(const char *){e->in + e->offsets[i]}, 1, first, count);
+    store_columns(f, all, count, c);
 }
 
 // Returns how many columns it has done. The next rows would have to wait for a masked store, so
