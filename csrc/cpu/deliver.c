@@ -72,7 +72,8 @@ static bool is_present(const Grouping *g, int64_t s) {
 }
 
 // Single elements of a scatter's target, wherever they lie, are brought together to be merged.
-static void update_elements(const FoldPlan *plan, Results r, Run from) {
+static void update_elements(const FoldPlan *plan, Results r, Run from, int64_t column) {
+    char *out = plan->out + locate(&plan->kept, r.column + column).of[OUT];
     const int64_t size = plan->out_format.size;
     for (int64_t s = r.segment, end = s + r.segments; s < end;) {
         int64_t places[STAGE];
@@ -82,14 +83,14 @@ static void update_elements(const FoldPlan *plan, Results r, Run from) {
         for (; s < end && count < STAGE; s++) {
             places[count] = plan->grouping.labels ? plan->grouping.labels[s] : s;
             store_bits(from.stride, results, count,
-                       load_bits(from.stride, from.data, s - r.segment));
+                       load_bits(from.stride, from.data, (s - r.segment) * r.columns + column));
             count += is_present(&plan->grouping, s);
         }
         locate_all(places, count, &plan->rows);
-        gather_offsets((char *)elements, plan->out, places, count, size, false);
+        gather_offsets((char *)elements, out, places, count, size, false);
         merge_line(plan, (char *)elements, packed_run(results, from.format.dtype), 0, count);
         for (int64_t i = 0; i < count; i++)
-            store_bits(size, plan->out + places[i], 0, load_bits(size, elements, i));
+            store_bits(size, out + places[i], 0, load_bits(size, elements, i));
     }
 }
 
@@ -116,14 +117,18 @@ INLINE Sheet join_lines(Sheet sheet) {
 }
 
 void put_results(const FoldPlan *plan, Results r, const char *results, DType dtype) {
+    enum { NARROW_ROW = 16 };
     Sheet sheet;
-    if (!results_as_sheet(plan, r, &sheet)) {
-        bool single = plan->kept.count == 1 && plan->finish.mode == FINISH_UPDATE &&
-                      !plan->out_format.swapped;
-        (single ? update_elements : put_rows)(plan, r, packed_run(results, dtype));
-        return;
+    Run from = packed_run(results, dtype);
+    if (results_as_sheet(plan, r, &sheet)) {
+        put_sheet(plan, join_lines(sheet), from);
+    } else if (plan->finish.mode == FINISH_UPDATE && !plan->out_format.swapped &&
+               r.columns <= least(NARROW_ROW, r.segments)) {
+        for (int64_t column = 0; column < r.columns; column++)
+            update_elements(plan, r, from, column);
+    } else {
+        put_rows(plan, r, from);
     }
-    put_sheet(plan, join_lines(sheet), packed_run(results, dtype));
 }
 
 // Where the results go, if they can be written there as they are finished. Else NULL.
