@@ -308,7 +308,8 @@ static void choose_bands(Bins *job) {
                                            : across->size < BAND / 4 && plan->kept.rank > 1);
     if (across->stride.of[AUX] || brief)
         band_own_ids(job);
-    else if (across->size >= BAND / 4 && job->size * (BAND / 2) <= BAND_PARTIALS)
+    else if (across->size >= (plan->entries.count <= STAGE ? BAND / 4 : BAND / 2) &&
+             job->size * (BAND / 2) <= BAND_PARTIALS)
         job->band = clamp(floor_power_of_two(BAND_PARTIALS / job->size), BAND / 4, BAND);
 }
 
