@@ -134,3 +134,22 @@ def test_grouping_ids_that_come_in_runs(rng, size):
         simtops.scatter(np.zeros((size, 8), "f2"), ids, x.astype("f2"), op="sum", mode="drop"),
         expected,
     )
+
+
+@each_isa
+@pytest.mark.parametrize("op", ["sum", "mean", "min", "argmax", "var", "count"])
+def test_narrow_rows_by_unsorted_ids(cases, op):
+    for rng in cases:
+        count, size = pick(rng, [(40, 7), (700, 300), (9000, 5), (9000, 2000)])
+        shape = (*pick(rng, [(), (), (3,)]), count, int(rng.integers(2, 7)))
+        x = awkward(rng, small_numbers(rng, shape, pick(rng, FLOATS + INTEGERS)))
+        ids = np.repeat(rng.integers(-1, size + 1, count), pick(rng, [1, 1, 21]))[:count]
+        segments, keywords = simtops.Segments(ids=ids, size=size, mode="drop"), {"axis": x.ndim - 2}
+        if op in ("sum", "mean") and rng.random() < 0.3:
+            keywords["weights"] = rng.integers(1, 4, count).astype("f4")
+        launch = simtops.Launch(int(rng.integers(1, 8)))
+        (assert_close if op in ("mean", "var") else assert_same)(
+            simtops.segment_reduce(x, segments, op, launch=launch, **keywords),
+            reference.segment_reduce(x, ids, size, op, **keywords),
+            *([64] if op == "var" else []),
+        )

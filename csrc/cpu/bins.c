@@ -21,6 +21,7 @@ typedef struct {
     int64_t abreast;     // of a band's steps, those that lie between one entry and the next
     int64_t pitch;       // the partials that a piece of a band takes up
     int64_t pieces, span;
+    bool by_rows;   // the band is a narrow row, which each entry has in one place
     bool by_worker; // a band is finished at once, in partials that its worker reuses
     Partials partials;
     BadIndex bad;
@@ -71,6 +72,20 @@ static void fold_band(const Folder *folder, Partials all, Entries band, int64_t 
     band.in = buffer;
     band.offsets = offsets;
     folder_rows(folder, all, &band, 0, buffer);
+}
+
+static void fold_rows(const Bins *job, Partials all, Entries rows, const char *in, char *buffer) {
+    const Folder *folder = &job->folder;
+    const FoldPlan *plan = folder->plan;
+    Sheet sheet = {run_at(in, innermost(&plan->kept)->stride.of[IN], plan->in_format),
+                   plan->entries.axes[0].stride.of[IN], rows.count, rows.columns};
+    bool packed = folder->in_fold_dtype && sheet.run.stride == folder->size &&
+                  sheet.pitch == rows.columns * folder->size;
+    if (!packed)
+        folder_stage(folder, buffer, sheet);
+    rows.in = packed ? in : buffer;
+    rows.uncached = job->pitch * folder->size > 512 * KIB;
+    folder_items(folder, all, &rows);
 }
 
 static void list_columns(int64_t *columns, int64_t steps, int64_t abreast, int64_t entries) {
@@ -181,7 +196,7 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
     int64_t places[STAGE];
     uint64_t weights[STAGE];
     int64_t end = least((piece + 1) * job->span, plan->entries.count);
-    int64_t at_once = job->band == 1 ? STAGE : 16 * KIB / BAND / folder->size;
+    int64_t at_once = job->band == 1 || job->by_rows ? STAGE : 16 * KIB / BAND / folder->size;
     bool spares = job->band == 1 || plan->rule.mode == MODE_SKIP;
     folder_start(folder, all, (job->size + (spares ? SPARE_SLOTS : 0)) * lines.columns);
     if (job->abreast) {
@@ -207,8 +222,9 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
         Entries entries = {NULL,  count,  lines.columns, NULL,
                            slots, places, weights,       .crowded = is_crowded(job)};
         if (job->band > 1) {
-            fold_band(folder, all, entries, slots,
-                      plan->in + at.of[IN] + locate(&plan->entries, first).of[IN], buffer);
+            const char *in = plan->in + at.of[IN] + locate(&plan->entries, first).of[IN];
+            job->by_rows ? fold_rows(job, all, entries, in, buffer)
+                         : fold_band(folder, all, entries, slots, in, buffer);
             continue;
         }
         if (hot == EVERY_ID)
@@ -218,6 +234,8 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
         entries.in = folder_read(folder, buffer, &plan->entries, at.of[IN], first, count);
         folder_items(folder, all, &entries);
     }
+    if (job->by_rows)
+        folder_spread_counts(folder, all, job->size, lines.columns);
     if (hot == EVERY_ID)
         folder_join_copies(folder, all, HOT_SLOTS, COPY_SLOTS);
     for (int k = 0; hot >= 0 && k < HOT_SLOTS; k++)
@@ -267,8 +285,8 @@ static void join_block(void *context, Block block) {
 static int64_t count_pieces(const Bins *job) {
     int64_t count = job->folder.plan->entries.count;
     int64_t shortest = greatest(8192 / job->band, STAGE);
-    int64_t affordable =
-        greatest(count / (64 * job->size), count >= 2 * job->size && job->bands == 1 ? 2 : 1);
+    bool halves = count >= (job->by_rows ? 4 : 2) * job->size && job->bands == 1;
+    int64_t affordable = greatest(count / (64 * job->size), halves ? 2 : 1);
     return floor_power_of_two(
         clamp(least(affordable, count / shortest), 1, ceil_div(128, job->bands)));
 }
@@ -295,18 +313,33 @@ static void band_own_ids(Bins *job) {
     }
 }
 
+// A column at a time, there are fewer bins at once, and a crowded extreme is seldom stored.
+static bool suits_rows(const Bins *job) {
+    const FoldPlan *plan = job->folder.plan;
+    const Axis *across = innermost(&plan->kept);
+    int64_t hits = plan->entries.count / job->size;
+    return across->size > 1 && across->size <= NARROW_ROW && !across->stride.of[AUX] &&
+           !entries_are_finest(plan) && job->size > 1 &&
+           hits >= (job->size * across->size <= CACHED_BINS ? 1 : 4) &&
+           (plan->fold.kind != FOLD_EXTREME || hits < 1024);
+}
+
 static void choose_bands(Bins *job) {
     const FoldPlan *plan = job->folder.plan;
     const Axis *across = innermost(&plan->kept);
     job->band = 1;
     job->abreast = 0;
+    job->by_rows = false;
     job->stretch = across->size;
     if (plan->entries.rank > 1)
         return;
     bool brief = plan->finish.mode == FINISH_UPDATE && plan->entries.count <= 8 &&
                  (entries_are_finest(plan) ? across->size >= BAND / 4
                                            : across->size < BAND / 4 && plan->kept.rank > 1);
-    if (across->stride.of[AUX] || brief)
+    job->by_rows = !brief && suits_rows(job);
+    if (job->by_rows)
+        job->band = across->size;
+    else if (across->stride.of[AUX] || brief)
         band_own_ids(job);
     else if (across->size >= (plan->entries.count <= STAGE ? BAND / 4 : BAND / 2) &&
              job->size * (BAND / 2) <= BAND_PARTIALS)

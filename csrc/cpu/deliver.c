@@ -117,13 +117,13 @@ INLINE Sheet join_lines(Sheet sheet) {
 }
 
 void put_results(const FoldPlan *plan, Results r, const char *results, DType dtype) {
-    enum { NARROW_ROW = 16 };
+
     Sheet sheet;
     Run from = packed_run(results, dtype);
     if (results_as_sheet(plan, r, &sheet)) {
         put_sheet(plan, join_lines(sheet), from);
     } else if (plan->finish.mode == FINISH_UPDATE && !plan->out_format.swapped &&
-               r.columns <= least(NARROW_ROW, r.segments)) {
+               r.columns <= least(2 * (int64_t)NARROW_ROW, r.segments)) {
         for (int64_t column = 0; column < r.columns; column++)
             update_elements(plan, r, from, column);
     } else {

@@ -136,6 +136,14 @@ void folder_items(const Folder *folder, Partials all, Entries *entries) {
     folder->loops->items(all, entries, folder->plan->fold.flip, UINT64_MAX);
 }
 
+void folder_spread_counts(const Folder *folder, Partials all, int64_t rows, int64_t columns) {
+    for (int64_t row = 0; folder->counts_here && row < rows; row++)
+        for (int64_t c = 1; c < columns; c++) {
+            STAY_SCALAR;
+            counts_of(all)[row * columns + c] = counts_of(all)[row * columns];
+        }
+}
+
 void folder_lines(const Folder *folder, Partials all, const Lines *lines) {
     folder->loops->lines(all, lines, folder->plan);
     if (lines->bounds)

@@ -95,6 +95,8 @@ void folder_start(const Folder *folder, Partials all, int64_t count);
 void folder_rows(const Folder *folder, Partials all, const Entries *entries, int64_t stride,
                  char *buffer);
 void folder_items(const Folder *folder, Partials all, Entries *entries);
+// Gives each row of partials the count that folder_items has left in its first.
+void folder_spread_counts(const Folder *folder, Partials all, int64_t rows, int64_t columns);
 void folder_lines(const Folder *folder, Partials all, const Lines *lines);
 // Sets the counts of a row of partials for each range of entries, unless the loops keep them.
 void folder_count_ranges(const Folder *folder, Partials all, const int64_t *bounds, int64_t ranges,

@@ -97,14 +97,17 @@ Status op_reduce(Call *call, const View *out, const View *second, const View *x,
                : status;
 }
 
-bool prefers_ids(const Call *call, const View *x, int axis, int64_t size) {
+bool prefers_ids(const Call *call, Operator op, const View *x, int axis, int64_t size) {
     int64_t count = x->shape.dims[axis];
     int64_t finer = 1;
     for (int d = 0; d < x->shape.ndim; d++)
         if (d != axis && magnitude(x->strides[d]) < magnitude(x->strides[axis]))
             finer *= x->shape.dims[d];
     bool lines_pay = count >= 16 || view_count(x) <= 4 * count;
-    return call->backend->bins && finer <= 3 && lines_pay && size <= 2 * count;
+    // Wider rows are quicker by a grouping, once that has been made.
+    bool narrow = finer <= 3 || (finer <= 6 && (op == OP_SUM || op == OP_MEAN) && size > 1 &&
+                                 size * finer <= CACHED_BINS && count >= 2 * size);
+    return call->backend->bins && narrow && lines_pay && size <= 2 * count;
 }
 
 Status op_segment_reduce(Call *call, const View *out, const View *x, const Segmentation *segments,

@@ -22,6 +22,6 @@ typedef struct {
 } Segmentation;
 
 // True if the back end would rather take the ids of `size` segments than their grouping.
-bool prefers_ids(const Call *call, const View *x, int axis, int64_t size);
+bool prefers_ids(const Call *call, Operator op, const View *x, int axis, int64_t size);
 Status op_segment_reduce(Call *call, const View *out, const View *x, const Segmentation *segments,
                          Reduction reduction);

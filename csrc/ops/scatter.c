@@ -163,7 +163,8 @@ static bool has_narrow_rows(const Scatter *job) {
     for (int d = 0; d < p->values.shape.ndim; d++)
         if (p->target.strides[d] && magnitude(p->values.strides[d]) < finest)
             finer *= p->values.shape.dims[d];
-    return finer <= 3;
+    return finer <= 3 ||
+           (job->count >= 8 * (p->rule.size + 8) && finer <= NARROW_ROW && job->op == OP_SUM);
 }
 
 static bool has_packed_rows(const Scatter *job) {

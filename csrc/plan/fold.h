@@ -45,6 +45,8 @@ void plan_one_segment(FoldPlan *plan);
 
 // True if the entries lie closer together than the kept steps do.
 bool entries_are_finest(const FoldPlan *plan);
+// Rows of up to NARROW_ROW elements can enter bins as they lie, and so many bins stay in the cache.
+enum { NARROW_ROW = 8, CACHED_BINS = 32768 };
 // True if some results may be written before all ids are read. Lines with ids of their own are
 // spared a separate check of those if the bins of all of them are small beside the input.
 INLINE bool bins_write_early(const FoldPlan *plan) {

@@ -60,8 +60,9 @@ static Status take_stored(Request *request, PyObject *array, const View **view) 
 }
 
 // Once the device is known: the ids if its back end would rather have those, else the grouping.
-static Status take_segments(Request *request, Segments *segments, const View *x, Segmentation *s) {
-    if (segments->ids && !s->indices && prefers_ids(request->call, x, s->axis, segments->size))
+static Status take_segments(Request *request, Segments *segments, Operator op, const View *x,
+                            Segmentation *s) {
+    if (segments->ids && !s->indices && prefers_ids(request->call, op, x, s->axis, segments->size))
         return take_stored(request, segments->ids, &s->ids);
     TRY(segments_group(request, segments));
     if (!s->offsets)
@@ -91,7 +92,7 @@ static Status reduce_segments(Request *request, const Arguments *arguments, int 
     TRY(shape_extend(&shape, &x->view.shape, 0, x->view.shape.ndim));
     shape.dims[s.axis] = segments->size;
     TRY(reduction_output(request, arguments->out, &reduction, &shape, &out));
-    TRY(take_segments(request, segments, &x->view, &s));
+    TRY(take_segments(request, segments, reduction.op, &x->view, &s));
     TRY(request_start(request));
     View results;
     view_copy(&results, &out->view);

@@ -59,8 +59,9 @@ enum { SHORTEST_VECTOR_LINE = 32 };
 typedef struct {
     void (*start)(Partials all, int64_t count);
     RowLoop *rows;
-    // As `rows` for one column, with entry i at element i of `in`. Gives up, and returns false,
-    // at a slot that is not below `limit`.
+    // As `rows` for a few columns, with the entries packed at `in` and slots that number whole rows
+    // of partials. Counts in the first column alone. With one column it gives up, and returns
+    // false, at a slot that is not below `limit`.
     bool (*items)(Partials all, const Entries *entries, uint64_t flip, uint64_t limit);
     LineLoop *lines;
     void (*join)(Partials to, Partials from, int64_t count);
