@@ -13,8 +13,8 @@ typedef struct {
     int64_t *sorted_ids, *sorted_order;
     int shift;
     int64_t mask, buckets, pieces;
-    int64_t dropped; // the id that stands for NOWHERE
-    int64_t *counts; // by piece and bucket
+    int64_t dropped;        // the id that stands for NOWHERE
+    int64_t *counts, pitch; // by piece and bucket
     bool placing;
 } Pass;
 
@@ -30,40 +30,54 @@ INLINE bool is_one_id(const int64_t *ids) {
     return !differences;
 }
 
-// Entries [first, first + count), which have the same id.
-INLINE void sort_run(const Pass *pass, int64_t *counts, int64_t id, int64_t first, int count) {
-    id = id == NOWHERE ? pass->dropped : id;
-    int64_t *cursor = &counts[id >> pass->shift & pass->mask];
-    int64_t to = *cursor;
-    *cursor += count;
-    for (int k = 0; pass->placing && k < count; k++) {
-        pass->sorted_order[to + k] = pass->order ? pass->order[first + k] : first + k;
-        if (pass->sorted_ids)
-            pass->sorted_ids[to + k] = id;
+INLINE int64_t kept_id(const Pass *pass, int64_t id) { return id == NOWHERE ? pass->dropped : id; }
+
+// Counts the entries into their buckets, and notes where each goes unless `places` is NULL.
+INLINE void take_places(const Pass *pass, int64_t *counts, const int64_t *ids, int64_t count,
+                        int64_t *places) {
+    for (int64_t i = 0; i < count;) {
+        const int64_t end = least(i + RUN, count);
+        if (end - i == RUN && is_one_id(ids + i)) {
+            int64_t *cursor = &counts[kept_id(pass, ids[i]) >> pass->shift & pass->mask];
+            for (int k = 0; places && k < RUN; k++)
+                places[i + k] = *cursor + k;
+            *cursor += RUN;
+            i = end;
+        }
+        for (; i < end; i++) {
+            int64_t place = counts[kept_id(pass, ids[i]) >> pass->shift & pass->mask]++;
+            if (!places)
+                continue;
+            places[i] = place;
+            __builtin_prefetch(pass->sorted_order + place, 1, 2);
+        }
     }
 }
 
 static void sort_block(void *context, Block block) {
     const Pass pass = *(const Pass *)context;
     int64_t size = dtype_size(pass.dtype);
-
     for (int64_t piece = block.begin; piece < block.end; piece++) {
-        int64_t *counts = pass.counts + piece * pass.buckets;
+        int64_t *counts = pass.counts + piece * pass.pitch;
         if (!pass.placing)
             memset(counts, 0, (size_t)pass.buckets * sizeof(int64_t));
         int64_t end = share_start(pass.plan->count, pass.pieces, piece + 1);
         for (int64_t first = share_start(pass.plan->count, pass.pieces, piece); first < end;
              first += STAGE) {
             int64_t buffer[STAGE];
+            int64_t places[STAGE];
             int64_t n = least(STAGE, end - first);
             const int64_t *ids = (const int64_t *)stage_run(
                 buffer, INT64, packed_run(pass.ids + first * size, pass.dtype), n);
-            for (int64_t i = 0; i < n; i += RUN)
-                if (n - i >= RUN && is_one_id(ids + i))
-                    sort_run(&pass, counts, ids[i], first + i, RUN);
-                else
-                    for (int64_t k = i; k < least(i + RUN, n); k++)
-                        sort_run(&pass, counts, ids[k], first + k, 1);
+            if (!pass.placing) {
+                take_places(&pass, counts, ids, n, NULL);
+                continue;
+            }
+            take_places(&pass, counts, ids, n, places);
+            for (int64_t i = 0; i < n; i++)
+                pass.sorted_order[places[i]] = pass.order ? pass.order[first + i] : first + i;
+            for (int64_t i = 0; pass.sorted_ids && i < n; i++)
+                pass.sorted_ids[places[i]] = kept_id(&pass, ids[i]);
         }
     }
 }
@@ -71,18 +85,22 @@ static void sort_block(void *context, Block block) {
 // `starts`, unless it is NULL, receives where each bucket begins.
 static Status sort_once(Call *call, Pass pass, int64_t *starts) {
     int64_t count = pass.plan->count;
-    Work work = {PATTERN_GROUP, 8, count * 8, clamp(count / pass.buckets, 1, call->cores)};
+    // While the order stays in the cache, pieces would fight over the cache lines of small buckets.
+    int64_t fewest_hits = count < MIB ? 16 : 1;
+    Work work = {PATTERN_GROUP, 8, count * 8,
+                 clamp(count / pass.buckets / fewest_hits, 1, call->cores)};
     Launch launch;
     TRY(call_launch(call, work, &launch));
     pass.pieces = work.units = launch.blocks;
     int scratch_before = call->scratch_count;
-    TRY(call_scratch(call, pass.pieces * pass.buckets, sizeof(int64_t), &pass.counts));
+    pass.pitch = round_up(pass.buckets, 16); // so that no two pieces share a cache line
+    TRY(call_scratch(call, pass.pieces * pass.pitch, sizeof(int64_t), &pass.counts));
     cpu_run_blocks(call, work, launch.blocks, sort_block, &pass);
     for (int64_t bucket = 0, total = 0; bucket < pass.buckets; bucket++) {
         if (starts)
             starts[bucket] = total;
         for (int64_t piece = 0; piece < pass.pieces; piece++) {
-            int64_t *cursor = &pass.counts[piece * pass.buckets + bucket];
+            int64_t *cursor = &pass.counts[piece * pass.pitch + bucket];
             int64_t counted = *cursor;
             *cursor = total;
             total += counted;
