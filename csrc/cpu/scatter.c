@@ -59,7 +59,16 @@ static void scatter_block(void *context, Block block) {
         scatter_listed(job, &loop, start, 0, loop.count, owned);
 }
 
-static void choose_axes(Scatter *job) {
+// Blocks that wrote side by side would fight over cache lines. Where each step has indices of its
+// own they seldom meet, and in a target that outgrows their caches they have none to fight over.
+static bool may_split(const Axis *axis, int64_t span) {
+    int64_t bytes = axis->size * magnitude(axis->stride.of[OUT]);
+    return bytes >= (!axis->stride.of[AUX] ? SPLIT_FROM_BYTES
+                     : span < 4 * MIB      ? SPLIT_FROM_BYTES / 8
+                                           : 1);
+}
+
+static void choose_axes(Scatter *job, int64_t span) {
     const Loop *loop = &job->loop;
     int entry_axes = 0;
     int line = loop->rank - 1;
@@ -72,9 +81,7 @@ static void choose_axes(Scatter *job) {
             reorders = is_entry_axis(axis) && entry_axes;
         }
         entry_axes += is_entry_axis(axis);
-        // Blocks that wrote side by side would fight over cache lines.
-        if (axis->size * magnitude(axis->stride.of[OUT]) >= SPLIT_FROM_BYTES &&
-            (job->split_axis == NO_AXIS || axis->size >= 16))
+        if (may_split(axis, span) && (job->split_axis == NO_AXIS || axis->size >= 16))
             job->split_axis = d;
     }
     int finest = loop_finest(loop, IN);
@@ -175,7 +182,7 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     job.prefetch = wants_prefetch(&job, span);
 
     job.crowded = entries / 64 >= reachable(plan->rule);
-    choose_axes(&job);
+    choose_axes(&job, span);
     Work work = scatter_work(plan);
     work.units = job.split_axis == NO_AXIS ? plan->rule.size : job.loop.axes[job.split_axis].size;
     work.indivisible = job.split_axis == NO_AXIS;
