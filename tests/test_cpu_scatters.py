@@ -188,3 +188,20 @@ def test_few_entries_of_values_in_fortran_order(rng, op):
     idx = rng.integers(-20, 20, 24)
     expected = reference.scatter(target, idx, values, 1, op=op)
     assert_same(simtops.scatter(target, idx, values, 1, op=op), expected)
+
+
+@each_isa
+@pytest.mark.parametrize("axis", [0, 1])
+@pytest.mark.parametrize("size", [700, 5000])
+@pytest.mark.parametrize("hot", [False, True])
+def test_one_crowded_line_among_sparse_ones(rng, axis, size, hot):
+    idx, values = rng.integers(-9, size + 9, (5, 400)), small_numbers(rng, (5, 400), "f4")
+    target = np.zeros((5, size), "f4")
+    if hot:  # In float32, each of these terms would be lost.
+        idx[3, :300], idx[3, 300:], values[3, :300], target[3, 8] = 8, 9, 0.5, 2**24
+    idx, values, target = (x if axis else x.T.copy() for x in (idx, values, target))
+    expected = reference.scatter_along_axis(target, idx, values, axis, op="sum", mode="drop")
+    assert_same(
+        simtops.scatter_along_axis(target, idx, values, axis, op="sum", mode="drop"), expected
+    )
+    assert (target.max() == 2**24 + 150) == hot

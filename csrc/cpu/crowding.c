@@ -1,10 +1,12 @@
 // Whether a scatter names any position often.
 #include "cpu/loops/positions.h"
 #include "cpu/survey.h"
+#include "plan/normalise.h"
 
 // Positions share cells by a hash, which can only overstate a count.
 typedef struct {
     Survey survey;
+    int64_t lines; // that have indices of their own, and so count apart
     int most, shift;
     atomic_bool crowded;
 } Crowding;
@@ -42,6 +44,12 @@ static void count_hits(void *context, Block block) {
         int64_t count = least(STAGE, end - first);
         if (!flat_positions(positions, job->indices, first, count, job->rule, &job->bad))
             return;
+        if (search->lines > 1) {
+            int64_t lines[STAGE];
+            flat_offsets(lines, job->indices.loop, IN, first, count);
+            // NOWHERE stays negative.
+            LOOPS(position_loops)->scale(positions, count, search->lines, lines);
+        }
         counted += LOOPS(position_loops)->tally(hits, positions, count, search->shift);
         if (counted < look_at && first + count < end)
             continue;
@@ -55,11 +63,13 @@ Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crow
     int64_t count = plan->loop.count;
     Crowding search = {{flat_of(&plan->loop, AUX, plan->indices, plan->index_format), plan->rule,
                         clamp(count / (16 * KIB), 1, least(call->cores, 8))},
+                       loop_span(&plan->loop, IN) + 1,
                        most};
     Survey *job = &search.survey;
+    int64_t size = plan->rule.size * search.lines;
     int64_t wanted = count >= 128 * KIB ? count / 20 : count / 4;
-    job->cells = 2 * floor_power_of_two(clamp(least(plan->rule.size, wanted), 1, INT32_MAX));
-    search.shift = plan->rule.size > job->cells ? 32 - __builtin_ctzll((uint64_t)job->cells) : 0;
+    job->cells = 2 * floor_power_of_two(clamp(least(size, wanted), 1, INT32_MAX));
+    search.shift = size > job->cells ? 32 - __builtin_ctzll((uint64_t)job->cells) : 0;
     TRY(call_scratch(call, job->pieces, job->cells + CACHE_LINE, &job->tables));
     cpu_run_blocks(call, (Work){.bytes = 24 * count, .units = job->pieces}, job->pieces, count_hits,
                    &search);

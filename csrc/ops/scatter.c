@@ -177,10 +177,19 @@ static Status find_crowding(Scatter *job, bool *crowded) {
     const Placement *p = &job->placed;
     View indices;
     view_copy(&indices, &p->indices);
-    for (int d = 0; d < indices.shape.ndim; d++)
-        indices.shape.dims[d] = p->target.strides[d] ? 1 : indices.shape.dims[d];
+    View lines; // numbers those that have indices of their own
+    view_copy(&lines, &indices);
+    lines.data = NULL;
+    int64_t count = 1;
+    for (int d = indices.shape.ndim - 1; d >= 0; d--) {
+        bool own = p->target.strides[d] && indices.strides[d];
+        lines.shape.dims[d] = indices.shape.dims[d] =
+            own || !p->target.strides[d] ? indices.shape.dims[d] : 1;
+        lines.strides[d] = own ? count : 0;
+        count *= own ? indices.shape.dims[d] : 1;
+    }
     IndexPlan plan;
-    plan_index(&plan, NULL, NULL, &indices, p->rule);
+    plan_index(&plan, NULL, &lines, &indices, p->rule);
     TRY(job->call->backend->find_crowding(job->call, &plan, LONGEST_NARROW_RUN, crowded));
     job->checked |= !*crowded;
     return OK;
@@ -218,11 +227,10 @@ static Status on_cpu(Scatter *job) {
     bool bins = (job->along || has_narrow_rows(job)) &&
                 (size <= (short_halves ? 16 : 4) * count ||
                  (dtype != FLOAT32 && view_count(job->target) <= 512));
-    if (bins && (job->along || dtype != FLOAT32 || dense))
+    if (bins && (dtype != FLOAT32 || (job->along ? size <= 2 * count : dense)))
         return through_bins(job);
     bool crowded = true;
-    if (dtype == FLOAT32 && job->along)
-        TRY(flatten_indices(job, INT32));
+
     if (dtype == FLOAT32)
         TRY(find_crowding(job, &crowded));
     return !crowded ? in_place(job) : bins ? through_bins(job) : by_grouping(job);

@@ -33,6 +33,7 @@ typedef struct Backend {
     Status (*bins)(Call *call, const struct FoldPlan *plan);
     Status (*scatter_winners)(Call *call, const struct ScatterPlan *plan); // see is_overwritten
     // CPU only. Says whether some position may be named more than `most` times, at most 127.
+    // The offsets IN number the lines whose positions count apart.
     Status (*find_crowding)(Call *call, const IndexPlan *plan, int most, bool *crowded);
     // GPU only. Replaces all but the last of equal positions by NOWHERE.
     Status (*keep_last)(Call *call, char *positions, DType dtype, int64_t count);
