@@ -1,32 +1,8 @@
 // Folds by unsorted ids with no grouping: each piece of the entries has private partials for all
 // the segments, and the pieces join afterwards.
-#include "cpu/folder.h"
+#include "cpu/bin_cuts.h"
 
 #include "cpu/loops/positions.h"
-
-// Lines are folded this many at a time if they share their ids, which then move whole vectors, or
-// if they lie side by side in memory. Short lines with ids of their own go many more at a time.
-enum { BAND = 32, BAND_PARTIALS = 65536, SHORT_LINES_BAND = 256 };
-// After a piece's own partials come those for dropped entries, and then those for a hot id.
-enum { DROPPED_SLOTS = 8, HOT_SLOTS = 8, SPARE_SLOTS = DROPPED_SLOTS + HOT_SLOTS };
-
-// Few ids get HOT_SLOTS copies of all their partials instead.
-enum { FEW_IDS = 6, COPY_SLOTS = 2 * DROPPED_SLOTS, FEW_IDS_SLOTS = HOT_SLOTS * COPY_SLOTS };
-
-typedef struct {
-    Folder folder;
-    int64_t size;        // segments
-    int64_t band, bands; // kept steps that are folded together
-    int64_t stretch;     // kept steps that are cut into bands together
-    int64_t abreast;     // of a band's steps, those that lie between one entry and the next
-    int64_t pitch;       // the partials that a piece of a band takes up
-    int64_t pieces, span;
-    bool by_rows;   // the band is a narrow row, which each entry has in one place
-    bool by_worker; // a band is finished at once, in partials that its worker reuses
-    Partials partials;
-    BadIndex bad;
-    int64_t columns[STAGE]; // if some lie abreast, the band's column for each step in memory
-} Bins;
 
 static Results band_results(const Bins *job, int64_t band) {
     if (job->band == 1)
@@ -86,16 +62,6 @@ static void fold_rows(const Bins *job, Partials all, Entries rows, const char *i
     rows.in = packed ? in : buffer;
     rows.uncached = job->pitch * folder->size > 512 * KIB;
     folder_items(folder, all, &rows);
-}
-
-static void list_columns(int64_t *columns, int64_t steps, int64_t abreast, int64_t entries) {
-    for (int64_t i = 0, entry = 0, c = 0, first = 0; i < steps; i++) {
-        columns[i] = first + c;
-        c = c + 1 < abreast ? c + 1 : 0;
-        entry += c == 0;
-        first += entry == entries ? abreast : 0;
-        entry = entry == entries ? 0 : entry;
-    }
 }
 
 // A band in which each line has ids of its own, read in the order of memory: a group of lines that
@@ -162,7 +128,7 @@ static bool fold_straight(const Bins *job, Partials all, Offsets at, int64_t fir
 
 // Each update of an id that comes often, mixed with others, would wait for the last. So such ids
 // are dealt over several partials: the `hot` one, or if there are few then all.
-enum { EVERY_ID = -2, LONG_PIECE = 4096 };
+enum { EVERY_ID = -2 };
 
 static int64_t find_hot_id(Bins *job, Offsets at, int64_t first, int64_t end) {
     enum { SAMPLE = 128, CANDIDATES = 6 };
@@ -282,85 +248,12 @@ static void join_block(void *context, Block block) {
         deliver(job, unit / batches, unit / batches, unit % batches * batch_size(job), buffer);
 }
 
-static int64_t count_pieces(const Bins *job) {
-    int64_t count = job->folder.plan->entries.count;
-    int64_t shortest = greatest(8192 / job->band, STAGE);
-    bool halves = count >= (job->by_rows ? 4 : 2) * job->size && job->bands == 1;
-    int64_t affordable = greatest(count / (64 * job->size), halves ? 2 : 1);
-    return floor_power_of_two(
-        clamp(least(affordable, count / shortest), 1, ceil_div(128, job->bands)));
-}
-
-// Lines whose ids differ are read together where each would use part of a cache line, or be over
-// before its own partials had been set up.
-static void band_own_ids(Bins *job) {
-    const FoldPlan *plan = job->folder.plan;
-    const Axis *across = innermost(&plan->kept);
-    bool along = entries_are_finest(plan);
-    int64_t abreast = along ? 1 : across->size;
-    int64_t groups = least(SHORT_LINES_BAND, INT64_C(2) * SLOTS / job->size) / abreast;
-    if (groups > 1 && abreast * plan->entries.count <= STAGE / 2 &&
-        (along ? plan->kept.count > 1 : plan->kept.rank > 1)) {
-        job->stretch = along ? across->size : across[-1].size * abreast;
-        job->band = least(groups * abreast, job->stretch);
-        job->abreast = abreast;
-    } else if (!along) {
-        // The partials of a band must stay in the cache, or else be small beside its entries.
-        int64_t affordable = bins_write_early(plan) ? 1 : BAND / 2;
-        int64_t widest = clamp(BAND_PARTIALS / job->size, affordable, SHORT_LINES_BAND);
-        job->band = ceil_div(abreast, ceil_div(abreast, widest));
-        job->abreast = job->band > 1 ? job->band : 0;
-    }
-}
-
-// A column at a time, there are fewer bins at once, and a crowded extreme is seldom stored.
-static bool suits_rows(const Bins *job) {
-    const FoldPlan *plan = job->folder.plan;
-    const Axis *across = innermost(&plan->kept);
-    int64_t hits = plan->entries.count / job->size;
-    return across->size > 1 && across->size <= NARROW_ROW && !across->stride.of[AUX] &&
-           !entries_are_finest(plan) && job->size > 1 &&
-           hits >= (job->size * across->size <= CACHED_BINS ? 1 : 4) &&
-           (plan->fold.kind != FOLD_EXTREME || hits < 1024);
-}
-
-static void choose_bands(Bins *job) {
-    const FoldPlan *plan = job->folder.plan;
-    const Axis *across = innermost(&plan->kept);
-    job->band = 1;
-    job->abreast = 0;
-    job->by_rows = false;
-    job->stretch = across->size;
-    if (plan->entries.rank > 1)
-        return;
-    bool brief = plan->finish.mode == FINISH_UPDATE && plan->entries.count <= 8 &&
-                 (entries_are_finest(plan) ? across->size >= BAND / 4
-                                           : across->size < BAND / 4 && plan->kept.rank > 1);
-    job->by_rows = !brief && suits_rows(job);
-    if (job->by_rows)
-        job->band = across->size;
-    else if (across->stride.of[AUX] || brief)
-        band_own_ids(job);
-    else if (across->size >= (plan->entries.count <= STAGE ? BAND / 4 : BAND / 2) &&
-             job->size * (BAND / 2) <= BAND_PARTIALS)
-        job->band = clamp(floor_power_of_two(BAND_PARTIALS / job->size), BAND / 4, BAND);
-}
-
 Status cpu_bins(Call *call, const FoldPlan *plan) {
     Bins job;
     job.size = plan->grouping.size;
     job.bad = (BadIndex){0};
     folder_open(&job.folder, plan);
-    choose_bands(&job);
-    if (job.abreast)
-        list_columns(job.columns, least(STAGE, job.band * plan->entries.count), job.abreast,
-                     plan->entries.count);
-    job.bands = plan->kept.count / job.stretch * ceil_div(job.stretch, job.band);
-    bool copies = job.band == 1 && job.size <= FEW_IDS && plan->entries.count >= LONG_PIECE;
-    job.pitch = copies ? FEW_IDS_SLOTS : round_up(job.size + SPARE_SLOTS, 8) * job.band;
-    job.pieces = count_pieces(&job);
-    job.span = round_up(ceil_div(plan->entries.count, job.pieces), STAGE);
-    job.by_worker = job.pieces == 1 && job.bands > call->cores && bins_write_early(plan);
+    cut_bins(&job, call->cores);
     Work work = fold_work(plan, PATTERN_BINS);
     work.units = job.bands * job.pieces;
     Launch launch;

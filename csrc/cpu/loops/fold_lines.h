@@ -1,7 +1,7 @@
 // The fold loop along contiguous lines.
 #pragma once
 
-#include "cpu/loops/fold_entries.h"
+#include "cpu/loops/fold_items.h"
 #include "cpu/loops/integer_lines.h"
 #include "cpu/loops/sum_lines.h"
 #include "cpu/loops/two_pass.h"
@@ -27,9 +27,10 @@ INLINE void join_vector(Fold f, Partials to, Partials from) {
 INLINE void join_as_tree(Fold f, Partials lanes, int64_t width) {
     UNROLLED
     for (int level = 1; level <= 4; level++) {
+        const int64_t half = width >> level;
         UNROLLED
-        for (int64_t k = 0; k + WIDE_LANES <= width >> level; k += WIDE_LANES)
-            join_vector(f, partials_from(lanes, k), partials_from(lanes, k + (width >> level)));
+        for (int64_t k = 0; k + WIDE_LANES <= half; k += WIDE_LANES)
+            join_vector(f, partials_from(lanes, k), partials_from(lanes, k + half));
     }
     UNROLLED
     for (int half = VECTOR_BYTES / 2; half >= 8; half /= 2) {

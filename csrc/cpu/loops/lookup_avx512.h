@@ -44,8 +44,9 @@ INLINE Chunk pick_lanes(int64_t width, int chunks, const __m512i *table, const c
         found[k] = pick_from_pair(lane, table + 2 * k, picks);
     UNROLLED
     for (int level = 1; level < 4; level++) {
+        const int64_t pairs = chunks >> (level + 1);
         UNROLLED
-        for (int64_t k = 0; k < chunks >> (level + 1); k++)
+        for (int64_t k = 0; k < pairs; k++)
             found[k] = pick_by_bit(lane, picks, (VECTOR_BYTES / lane) << level, found[2 * k],
                                    found[2 * k + 1]);
     }
