@@ -59,14 +59,14 @@ INLINE bool fetch_all(DType dtype, int64_t *positions, const char *indices, int6
 
 static bool fetch(int64_t *positions, const char *indices, DType dtype, int64_t count,
                   int64_t size) {
-    switch (dtype == UINT64 ? INT64 : dtype) {
+    switch (dtype) {
 #define CASE(DTYPE)                                                                                \
     case DTYPE:                                                                                    \
         return fetch_all(DTYPE, positions, indices, count, size - 1);
-        CASE(INT8)
-        CASE(UINT8) CASE(INT16) CASE(UINT16) CASE(INT32) CASE(UINT32)
+        FOR_EACH_INTEGER(CASE)
 #undef CASE
-            default : return fetch_all(INT64, positions, indices, count, size - 1);
+    default:
+        return false;
     }
 }
 
