@@ -2,6 +2,7 @@
 // that turn out to need their mode's rule, are first resolved in a buffer.
 #include "cpu/loops/gather.h"
 #include "cpu/drivers.h"
+#include "cpu/flat.h"
 #include "cpu/loops/move.h"
 #include "cpu/runs.h"
 #include "cpu/stage.h"
@@ -79,8 +80,8 @@ static bool gather_piece(Gather *job, GatherTile tile) {
         fill_tile(plan, &tile);
         return true;
     }
-    for (int64_t i = 0; plan->source.rank > 1 && i < lines * count; i++)
-        positions[i] = locate(&plan->source, positions[i]).of[IN];
+    if (plan->source.rank > 1)
+        locate_all(positions, lines * count, &plan->source);
     tile.indices = (const char *)positions;
     tile.index_size = sizeof *positions;
     tile.last = plan->source.rank > 1 ? UINT64_MAX : (uint64_t)plan->rule.size - 1;
