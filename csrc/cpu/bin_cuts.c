@@ -69,8 +69,8 @@ static void choose_bands(Bins *job) {
     bool many_lines = across->size >= (plan->entries.count <= STAGE ? BAND / 4 : BAND / 2) &&
                       job->size * (BAND / 2) <= BAND_PARTIALS;
     // Sums of a few lines share their look-ups, and move in pairs.
-    bool pairs = plan->fold.kind == FOLD_SUM && !plan->fold.skipna && !plan->fold.weighted &&
-                 across->size > 2 && job->size > FEW_IDS && job->size <= CACHED_BINS;
+    bool pairs = sums_in_pairs(plan->fold) && across->size > 2 && job->size > FEW_IDS &&
+                 job->size <= CACHED_BINS;
     if (across->stride.of[AUX] || brief) {
         band_own_ids(job);
     } else if (suits_rows(job)) {

@@ -71,6 +71,9 @@ typedef struct {
     OneLineLoop *one_line;
 } FoldLoops;
 
+// True if `items` adds two columns at a time.
+INLINE bool sums_in_pairs(Fold f) { return f.kind == FOLD_SUM && !f.skipna && !f.weighted; }
+
 INLINE int finished_size(Fold f) {
     return field_size(f, f.kind == FOLD_POSITION ? FIELD_ERROR : FIELD_TOTAL);
 }

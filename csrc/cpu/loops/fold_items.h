@@ -69,7 +69,7 @@ INLINE void add_narrow_rows(Fold f, Partials all, const Entries *e, int64_t colu
     if (e->counts)
         e->counts[slot] += n;
     int64_t c = 0;
-    for (; f.kind == FOLD_SUM && !f.skipna && !f.weighted && c + 2 <= columns; c += 2) {
+    for (; sums_in_pairs(f) && c + 2 <= columns; c += 2) {
         STAY_SCALAR;
         Pair terms = load_pair(f, e->in, i * columns + c);
         UNROLLED
@@ -107,6 +107,13 @@ INLINE void fold_narrow_rows(Fold f, Partials all, Entries e, int64_t columns) {
             add_narrow_rows(f, all, &e, columns, i, 1);
         }
     }
+}
+
+INLINE void sum_few_columns(DType dtype, Partials all, Entries e) {
+    const Fold f = {FOLD_SUM, dtype};
+    e.columns == 2   ? fold_narrow_rows(f, all, e, 2)
+    : e.columns == 3 ? fold_narrow_rows(f, all, e, 3)
+                     : fold_narrow_rows(f, all, e, 4);
 }
 
 INLINE void skip_items(Fold f, Entries *e, int64_t count) {
@@ -160,12 +167,12 @@ INLINE bool fold_any_items(Fold f, Partials all, const Entries *entries, uint64_
     Entries e = *entries;
     bool common = f.kind == FOLD_SUM || f.kind == FOLD_INTEGER_SUM || f.kind == FOLD_EXTREME;
     if (e.columns > 1) {
-        bool unrolls = common && !f.weighted && dtype_size(f.dtype) >= 4;
-        unrolls &&e.columns == 2   ? fold_narrow_rows(f, all, e, 2)
-        : unrolls &&e.columns == 3 ? fold_narrow_rows(f, all, e, 3)
-        : unrolls &&e.columns == 4 ? fold_narrow_rows(f, all, e, 4)
-
-                                   : fold_narrow_rows(f, all, e, e.columns);
+        if (!sums_in_pairs(f) || e.columns > 4)
+            fold_narrow_rows(f, all, e, e.columns);
+        else if (f.dtype == FLOAT32)
+            sum_few_columns(FLOAT32, all, e);
+        else
+            sum_few_columns(FLOAT64, all, e);
         return true;
     }
     if (!common || f.weighted || e.counts)

@@ -138,8 +138,9 @@ INLINE int64_t lanes_in_use(int64_t count, int64_t chunk) {
 
 INLINE Columns load_columns(Fold f, Partials all, int64_t count) {
     Columns c = {0};
+    const int64_t chunks = 8 / dtype_size(f.dtype);
     UNROLLED
-    for (int64_t h = 0; h < 8 / dtype_size(f.dtype); h++) {
+    for (int64_t h = 0; h < chunks; h++) {
         const Partials some = partials_from(all, h * WIDE_LANES);
         c.of[h] = (Sums){load_lanes(f, some, FIELD_TOTAL, lanes_in_use(count, h)),
                          load_lanes(f, some, FIELD_ERROR, lanes_in_use(count, h))};
@@ -148,8 +149,9 @@ INLINE Columns load_columns(Fold f, Partials all, int64_t count) {
 }
 
 INLINE void store_columns(Fold f, Partials all, int64_t count, Columns c) {
+    const int64_t chunks = 8 / dtype_size(f.dtype);
     UNROLLED
-    for (int64_t h = 0; h < 8 / dtype_size(f.dtype); h++) {
+    for (int64_t h = 0; h < chunks; h++) {
         const Partials some = partials_from(all, h * WIDE_LANES);
         store_lanes(f, some, FIELD_TOTAL, lanes_in_use(count, h), c.of[h].total);
         store_lanes(f, some, FIELD_ERROR, lanes_in_use(count, h), c.of[h].error);
@@ -163,8 +165,9 @@ INLINE Columns add_to_columns(Fold f, DType source, Columns c, const char *const
     UNROLLED
     for (int k = 0; k < n; k++)
         terms[k] = load_terms(f, source, rows[k] + first * dtype_size(source), count, NULL);
+    const int64_t chunks = 8 / dtype_size(f.dtype);
     UNROLLED
-    for (int64_t h = 0; h < 8 / dtype_size(f.dtype); h++) {
+    for (int64_t h = 0; h < chunks; h++) {
         if (f.kind == FOLD_COMPENSATED || n < FOLD_STEP) {
             UNROLLED
             for (int k = 0; k < n; k++)
