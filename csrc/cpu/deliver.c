@@ -117,7 +117,6 @@ INLINE Sheet join_lines(Sheet sheet) {
 }
 
 void put_results(const FoldPlan *plan, Results r, const char *results, DType dtype) {
-
     Sheet sheet;
     Run from = packed_run(results, dtype);
     if (results_as_sheet(plan, r, &sheet)) {

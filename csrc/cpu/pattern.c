@@ -11,7 +11,6 @@ typedef struct {
 } Part;
 
 static bool repeat(void *context, Offsets at, const Offsets *stride, int64_t count) {
-
     const Part *part = context;
     const CopyPattern *pattern = part->pattern;
     const CopyPlan *plan = pattern->plan;

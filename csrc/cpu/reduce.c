@@ -189,13 +189,17 @@ static bool has_lines_for_pieces(const Reduce *job) {
 }
 
 // Units follow memory: along each line, or else across the tiles, which share cache lines.
+static bool goes_along_lines(const Reduce *job) {
+    const Axis *line = innermost(job->entries);
+    bool interleaved = job->entries->rank > 1 && job->span > line->size &&
+                       line[-1].stride.of[IN] >= magnitude(innermost(job->kept)->stride.of[IN]);
+    return job->copies == 0 && entries_are_finest(job->folder.plan) && !interleaved;
+}
+
 static void reduce_block(void *context, Block block) {
     const Reduce *job = context;
     Workspace space;
-    bool along = job->copies == 0 && entries_are_finest(job->folder.plan) &&
-                 (job->span <= innermost(job->entries)->size || job->entries->rank == 1 ||
-                  innermost(job->entries)[-1].stride.of[IN] <
-                      magnitude(innermost(job->kept)->stride.of[IN]));
+    bool along = goes_along_lines(job);
     int64_t span = along ? job->pieces : job->tiles;
     int64_t first = job->first_unit + block.begin;
     int64_t outer = first ? first / span : 0;

@@ -134,7 +134,6 @@ static bool wants_prefetch(const Scatter *job, int64_t span) {
     if (job->columns > 1)
         return span >= 512 * KIB;
     const ScatterPlan *plan = job->plan;
-
     return span >= (plan->op == OP_SET ? 32 : 20) * MIB && job->loop.count > STAGE &&
            plan->rule.size > FEW_TARGET_ROWS && !job->row_tile && !job->close;
 }
@@ -145,7 +144,8 @@ static void choose_row_tile(Scatter *job, int64_t entries) {
     const Axis *line = innermost(&job->loop);
     int64_t rows = job->plan->rule.size;
     int64_t size = job->format.size;
-    job->row_tile = job->fetches_tiles = 0;
+    job->row_tile = 0;
+    job->fetches_tiles = false;
     if (job->columns > 1 || is_entry_axis(line) || line->size * rows * size <= 512 * KIB)
         return;
     int64_t tile = greatest(256 * KIB / (rows * size), 1);
@@ -170,7 +170,6 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
         job.format.dtype != OPAQUE && !same_format(plan->in_format, native(job.format.dtype));
     int64_t width = take_rows(&job);
     int64_t span = reach_of(&plan->rows, plan->rule);
-
     int64_t entries = 1;
     for (int d = 0; d < plan->loop.rank; d++)
         entries *= is_entry_axis(&plan->loop.axes[d]) ? plan->loop.axes[d].size : 1;
@@ -180,7 +179,6 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
                             items->size, magnitude(innermost(&plan->rows)->stride.of[IN]));
     choose_row_tile(&job, entries);
     job.prefetch = wants_prefetch(&job, span);
-
     job.crowded = entries / 64 >= reachable(plan->rule);
     choose_axes(&job, span);
     Work work = scatter_work(plan);

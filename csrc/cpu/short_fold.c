@@ -3,7 +3,6 @@
 #include "cpu/folder.h"
 
 enum {
-
     MOST_ROWS = 256,
     STAGED_BYTES = 24 * 1024,
     DIRECT_BYTES = 64 * 1024,
@@ -251,7 +250,6 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     bool widens = few_widens(plan->fold, plan->in_format.dtype);
     int64_t fewest_columns = count > (widens ? 192 : 96) ? 8 : 16;
     bool wide_rows = lies_packed(plan, &plan->kept) && results >= fewest_columns;
-
     // These are transposed in vectors.
     bool many_fields = results >= 30 && count > 96 && lies_packed(plan, &plan->entries) &&
                        plan->in_format.dtype == plan->fold.dtype &&

@@ -10,7 +10,6 @@ typedef struct {
     Loop entries;
     Loop slice;           // the items that an entry sets
     int64_t width, parts; // blocks share out the positions, and parts of the slice's first axis
-
 } Winners;
 
 // A table holds 1 + the last entry that names each position, and before those a cell for NOWHERE.

@@ -182,11 +182,11 @@ static Status find_crowding(Scatter *job, bool *crowded) {
     lines.data = NULL;
     int64_t count = 1;
     for (int d = indices.shape.ndim - 1; d >= 0; d--) {
-        bool own = p->target.strides[d] && indices.strides[d];
-        lines.shape.dims[d] = indices.shape.dims[d] =
-            own || !p->target.strides[d] ? indices.shape.dims[d] : 1;
-        lines.strides[d] = own ? count : 0;
-        count *= own ? indices.shape.dims[d] : 1;
+        bool moves = p->target.strides[d] != 0;
+        if (moves && !indices.strides[d])
+            lines.shape.dims[d] = indices.shape.dims[d] = 1;
+        lines.strides[d] = moves ? count : 0;
+        count *= moves ? indices.shape.dims[d] : 1;
     }
     IndexPlan plan;
     plan_index(&plan, NULL, &lines, &indices, p->rule);
@@ -230,7 +230,6 @@ static Status on_cpu(Scatter *job) {
     if (bins && (dtype != FLOAT32 || (job->along ? size <= 2 * count : dense)))
         return through_bins(job);
     bool crowded = true;
-
     if (dtype == FLOAT32)
         TRY(find_crowding(job, &crowded));
     return !crowded ? in_place(job) : bins ? through_bins(job) : by_grouping(job);

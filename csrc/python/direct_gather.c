@@ -39,7 +39,6 @@ INLINE bool fill_rows(char *out, PyArrayObject *x, PyArrayObject *idx, DType dty
 }
 
 INLINE PyObject *gather_rows(PyArrayObject *x, PyArrayObject *idx) {
-
     const PyArray_Descr *indices = PyArray_DESCR(idx);
     DType dtype = builtin_dtype(indices->type_num);
     int ndim = PyArray_NDIM(x);

@@ -6,7 +6,6 @@
 // Takes the last axis off an unfinished loop. Field by field, as it was written: a wider load would
 // have to wait for those stores.
 INLINE void pop_axis(Axis *axis, Loop *loop) {
-
     const volatile Axis *last = loop->rank ? &loop->axes[--loop->rank] : ONE_STEP;
     axis->size = last->size;
     for (int k = 0; k < LOOP_ARRAYS; k++)
