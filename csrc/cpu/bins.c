@@ -27,39 +27,32 @@ static bool read_slots(Bins *job, int64_t *slots, const Loop *loop, Offsets at, 
     return true;
 }
 
-static void fold_band(const Folder *folder, Partials all, Entries band, int64_t *slots,
-                      const char *in, char *buffer) {
-    const FoldPlan *plan = folder->plan;
+// `sheet` has a line for each entry.
+static void fold_band(const Folder *folder, Partials all, Entries band, int64_t *slots, Sheet sheet,
+                      char *buffer) {
     int64_t offsets[STAGE];
-    folder_stage(folder, buffer,
-                 (Sheet){run_at(in, innermost(&plan->kept)->stride.of[IN], plan->in_format),
-                         plan->entries.axes[0].stride.of[IN], band.count, band.columns});
+    folder_stage(folder, buffer, sheet);
     for (int64_t i = 0; i < band.count; i++) {
         offsets[i] = i * band.columns * folder->size;
         slots[i] *= band.columns;
     }
     // The hardware does not follow so many streams.
-    const Axis *across = innermost(&plan->kept);
-    int64_t bytes = band.count * plan->entries.axes[0].stride.of[IN];
-    for (int64_t c = 0;
-         bytes > 0 && bytes <= KIB && plan->entries.count > 16 * band.count && c < band.columns;
-         c++)
-        prefetch_bytes(in, c * across->stride.of[IN] + bytes, bytes);
+    int64_t bytes = band.count * sheet.pitch;
+    if (bytes > 0 && bytes <= KIB && folder->plan->entries.count > 16 * band.count)
+        for (int64_t c = 0; c < band.columns; c++)
+            prefetch_bytes(sheet.run.data, c * sheet.run.stride + bytes, bytes);
     band.in = buffer;
     band.offsets = offsets;
     folder_rows(folder, all, &band, 0, buffer);
 }
 
-static void fold_rows(const Bins *job, Partials all, Entries rows, const char *in, char *buffer) {
+static void fold_rows(const Bins *job, Partials all, Entries rows, Sheet sheet, char *buffer) {
     const Folder *folder = &job->folder;
-    const FoldPlan *plan = folder->plan;
-    Sheet sheet = {run_at(in, innermost(&plan->kept)->stride.of[IN], plan->in_format),
-                   plan->entries.axes[0].stride.of[IN], rows.count, rows.columns};
     bool packed = folder->in_fold_dtype && sheet.run.stride == folder->size &&
                   sheet.pitch == rows.columns * folder->size;
     if (!packed)
         folder_stage(folder, buffer, sheet);
-    rows.in = packed ? in : buffer;
+    rows.in = packed ? sheet.run.data : buffer;
     rows.uncached = job->pitch * folder->size > 512 * KIB;
     folder_items(folder, all, &rows);
 }
@@ -189,8 +182,10 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
                            slots, places, weights,       .crowded = is_crowded(job)};
         if (job->band > 1) {
             const char *in = plan->in + at.of[IN] + locate(&plan->entries, first).of[IN];
-            job->by_rows ? fold_rows(job, all, entries, in, buffer)
-                         : fold_band(folder, all, entries, slots, in, buffer);
+            Sheet sheet = {run_at(in, innermost(&plan->kept)->stride.of[IN], plan->in_format),
+                           plan->entries.axes[0].stride.of[IN], count, lines.columns};
+            job->by_rows ? fold_rows(job, all, entries, sheet, buffer)
+                         : fold_band(folder, all, entries, slots, sheet, buffer);
             continue;
         }
         if (hot == EVERY_ID)

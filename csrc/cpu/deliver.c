@@ -110,7 +110,7 @@ static void put_rows(const FoldPlan *plan, Results r, Run from) {
 // The sheet as a single line, if its steps are even.
 INLINE Sheet join_lines(Sheet sheet) {
     if (sheet.count == 1)
-        sheet.run.stride = sheet.pitch;
+        sheet.run.stride = sheet.lines == 1 ? sheet.run.format.size : sheet.pitch;
     return sheet.pitch == sheet.count * sheet.run.stride
                ? (Sheet){sheet.run, 0, 1, sheet.lines * sheet.count}
                : sheet;
@@ -137,10 +137,7 @@ static char *place_in_output(const FoldPlan *plan, Results r) {
         !results_as_sheet(plan, r, &sheet))
         return NULL;
     sheet = join_lines(sheet);
-    return sheet.lines == 1 && (is_packed(sheet.run, plan->out_format.dtype) ||
-                                (sheet.count == 1 && !plan->out_format.swapped))
-               ? sheet.run.data
-               : NULL;
+    return sheet.lines == 1 && is_packed(sheet.run, plan->out_format.dtype) ? sheet.run.data : NULL;
 }
 
 void folder_deliver(const Folder *folder, Partials all, Results r, char *buffer) {

@@ -1,5 +1,6 @@
 // Grouping entries by id, with stable counting sorts.
 #include "cpu/drivers.h"
+#include "cpu/loops/vector.h"
 #include "cpu/stage.h"
 #include "plan/scatter.h"
 
@@ -21,15 +22,6 @@ typedef struct {
 // Taken one by one, equal ids would each wait for the count that the last has stored.
 enum { RUN = 16 };
 
-INLINE bool is_one_id(const int64_t *ids) {
-    if (ids[0] != ids[RUN - 1] || ids[0] != ids[RUN / 2])
-        return false;
-    int64_t differences = 0;
-    for (int k = 1; k < RUN; k++)
-        differences |= ids[k] ^ ids[0];
-    return !differences;
-}
-
 INLINE int64_t kept_id(const Pass *pass, int64_t id) { return id == NOWHERE ? pass->dropped : id; }
 
 // Counts the entries into their buckets, and notes where each goes unless `places` is NULL.
@@ -37,7 +29,7 @@ INLINE void take_places(const Pass *pass, int64_t *counts, const int64_t *ids, i
                         int64_t *places) {
     for (int64_t i = 0; i < count;) {
         const int64_t end = least(i + RUN, count);
-        if (end - i == RUN && is_one_id(ids + i)) {
+        if (end - i == RUN && are_all_equal(ids + i, RUN)) {
             int64_t *cursor = &counts[kept_id(pass, ids[i]) >> pass->shift & pass->mask];
             for (int k = 0; places && k < RUN; k++)
                 places[i + k] = *cursor + k;

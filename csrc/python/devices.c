@@ -1,5 +1,4 @@
 #include "python/devices.h"
-#include "python/small.h"
 
 #include "cpu/cpu.h"
 #include "cpu/isa.h"
@@ -8,6 +7,7 @@
 #include "python/arguments.h"
 #include "python/held.h"
 #include "python/operand.h"
+#include "python/small.h"
 
 HOT_DATA int default_ordinal = CPU;
 

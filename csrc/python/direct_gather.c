@@ -34,32 +34,40 @@ INLINE bool fill_rows(char *out, PyArrayObject *x, PyArrayObject *idx, DType dty
                        last_index(dtype, rows)};
     if (count <= FEW_INDICES && count * width <= FEW_BYTES && size >= 4)
         return WITH_WORD(width, copy_rows, tile);
-    GatherTile passed = tile;
+    GatherTile passed = tile; // so that the loop above may keep its own in registers
     return LOOPS(gather_loops)->gather(&passed, NULL) == count;
 }
 
-INLINE PyObject *gather_rows(PyArrayObject *x, PyArrayObject *idx) {
-    const PyArray_Descr *indices = PyArray_DESCR(idx);
-    DType dtype = builtin_dtype(indices->type_num);
+// The bytes in a row of `x`, or 0 if the call is not for this way.
+INLINE int64_t row_width(PyArrayObject *x, PyArrayObject *idx, DType dtype) {
     int ndim = PyArray_NDIM(x);
-    if (!is_integer(dtype) || !PyArray_ISNBO(indices->byteorder) || PyArray_NDIM(idx) != 1 ||
+    if (!is_integer(dtype) || PyArray_ISBYTESWAPPED(idx) || PyArray_NDIM(idx) != 1 ||
         !PyArray_IS_C_CONTIGUOUS(idx) || ndim < 1 || ndim > SMALL_NDIM ||
         builtin_dtype(PyArray_TYPE(x)) == OPAQUE || PyArray_DIM(x, 0) == 0)
-        return NULL;
-    npy_intp dims[SMALL_NDIM];
-    dims[0] = PyArray_DIM(idx, 0);
+        return 0;
     int64_t width = PyArray_ITEMSIZE(x);
     for (int d = ndim - 1; d > 0; d--) {
         if (PyArray_STRIDE(x, d) != width)
-            return NULL;
-        width *= dims[d] = PyArray_DIM(x, d);
+            return 0;
+        width *= PyArray_DIM(x, d);
     }
-    if (width >= SMALL_BYTES || dims[0] >= SMALL_BYTES || !is_small_gather(dims[0] * width, width))
-        return NULL;
+    int64_t count = PyArray_DIM(idx, 0);
+    return width < SMALL_BYTES && count < SMALL_BYTES && is_small_gather(count * width, width)
+               ? width
+               : 0;
+}
+
+INLINE PyObject *gather_rows(PyArrayObject *x, PyArrayObject *idx, DType dtype, int64_t width) {
     // These arrive while the result is being made.
     __builtin_prefetch(PyArray_BYTES(idx));
     __builtin_prefetch(PyArray_BYTES(x));
-    PyObject *result = new_numpy_array(PyArray_DESCR(x), ndim, dims);
+    npy_intp dims[SMALL_NDIM];
+    dims[0] = PyArray_DIM(idx, 0);
+    for (int d = 1; d < PyArray_NDIM(x); d++) {
+        STAY_SCALAR;
+        dims[d] = PyArray_DIM(x, d);
+    }
+    PyObject *result = new_numpy_array(PyArray_DESCR(x), PyArray_NDIM(x), dims);
     if (result && !fill_rows(PyArray_BYTES((PyArrayObject *)result), x, idx, dtype, width))
         Py_CLEAR(result);
     return result;
@@ -68,11 +76,12 @@ INLINE PyObject *gather_rows(PyArrayObject *x, PyArrayObject *idx) {
 HOT PyObject *small_gather(const Arguments *arguments, int along) {
     if (arguments->mode)
         return NULL;
-    PyObject *result = NULL;
-    if (__builtin_expect(
-            !along && PyArray_CheckExact(arguments->x) && PyArray_CheckExact(arguments->idx) &&
-                small_axis(arguments->axis, PyArray_NDIM((PyArrayObject *)arguments->x), 0) == 0,
-            1))
-        result = gather_rows((PyArrayObject *)arguments->x, (PyArrayObject *)arguments->idx);
-    return result || PyErr_Occurred() ? result : small_gather_axis(arguments, along);
+    PyArrayObject *x = (PyArrayObject *)arguments->x;
+    PyArrayObject *idx = (PyArrayObject *)arguments->idx;
+    bool by_rows = !along && PyArray_CheckExact(x) && PyArray_CheckExact(idx) &&
+                   small_axis(arguments->axis, PyArray_NDIM(x), 0) == 0;
+    DType dtype = by_rows ? builtin_dtype(PyArray_TYPE(idx)) : OPAQUE;
+    int64_t width = by_rows ? row_width(x, idx, dtype) : 0;
+    return __builtin_expect(width != 0, 1) ? gather_rows(x, idx, dtype, width)
+                                           : small_gather_axis(arguments, along);
 }

@@ -62,20 +62,6 @@ INLINE void add_entries(Fold f, DType source, Partials all, const Entries *e, in
     }
 }
 
-INLINE bool share_a_slot(const int64_t *slots, int count) {
-    // Enough of a sample that even two slots in random order seldom pass.
-    int64_t sample = 0;
-    UNROLLED
-    for (int k = count - 1; k > 0; k -= count > FOLD_STEP ? 3 : 1)
-        sample |= slots[k] ^ slots[0];
-    if (sample || count <= FOLD_STEP)
-        return !sample;
-    int64_t differences = 0;
-    for (int k = 0; k < count; k++)
-        differences |= slots[k] ^ slots[0];
-    return !differences;
-}
-
 // Many rows as narrow as this stay in the nearest cache, and so may be read a column at a time.
 enum { NARROW_ROW_BYTES = 512 };
 
@@ -92,7 +78,7 @@ INLINE void fold_rows_of(Fold f, DType source, Partials all, Entries e) {
         return;
     }
     for (int64_t i = 0; i < e.count;) {
-        if (i + FOLD_STEP <= e.count && (!e.slots || share_a_slot(e.slots + i, FOLD_STEP))) {
+        if (i + FOLD_STEP <= e.count && (!e.slots || are_all_equal(e.slots + i, FOLD_STEP))) {
             add_entries(f, source, all, &e, i, FOLD_STEP);
             i += FOLD_STEP;
         } else {

@@ -3,12 +3,18 @@
 
 #include "cpu/loops/fold_entries.h"
 
-INLINE Partial add_items(Fold f, Partial p, const Entries *e, int64_t i, int n) {
+// Adds column `c` of entries [i, i + n), which are packed rows.
+INLINE Partial add_column(Fold f, Partial p, const Entries *e, int64_t i, int n, int64_t columns,
+                          int64_t c) {
     Step step = step_at(f, e, i, n);
     UNROLLED
     for (int k = 0; k < n; k++)
-        step.bits[k] = load_bits(dtype_size(f.dtype), e->in, i + k);
+        step.bits[k] = load_bits(dtype_size(f.dtype), e->in, (i + k) * columns + c);
     return fold_add(f, p, &step, n);
+}
+
+INLINE Partial add_items(Fold f, Partial p, const Entries *e, int64_t i, int n) {
+    return add_column(f, p, e, i, n, 1, 0);
 }
 
 INLINE bool key_loses(Fold f, uint64_t key, uint64_t best) {
@@ -27,18 +33,14 @@ INLINE void raise_key(Fold f, char *best, uint64_t key) {
     }
 }
 
-// Adds one element of entry `i` to one partial.
-INLINE void add_element(Fold f, Partials all, int64_t slot, const Entries *e, int64_t i,
-                        int64_t element) {
-    const int size = dtype_size(f.dtype);
-    if (f.kind == FOLD_EXTREME && is_float(f.dtype) && !f.skipna) {
-        raise_key(f, all.data + (all.first + slot) * size,
-                  load_flipped(f.dtype, e->in, element, f.flip));
-        return;
-    }
-    Step step = step_at(f, e, i, 1);
-    step.bits[0] = load_bits(size, e->in, element);
-    store_partial(f, all, slot, fold_add(f, load_partial(f, all, slot), &step, 1));
+// As add_column, for the partial at `slot`.
+INLINE void update_partial(Fold f, Partials all, int64_t slot, const Entries *e, int64_t i, int n,
+                           int64_t columns, int64_t c) {
+    if (n == 1 && f.kind == FOLD_EXTREME && is_float(f.dtype) && !f.skipna)
+        raise_key(f, all.data + (all.first + slot) * dtype_size(f.dtype),
+                  load_flipped(f.dtype, e->in, i * columns + c, f.flip));
+    else
+        store_partial(f, all, slot, add_column(f, load_partial(f, all, slot), e, i, n, columns, c));
 }
 
 INLINE bool add_item(Fold f, Partials all, const Entries *e, int64_t i, uint64_t limit,
@@ -51,7 +53,7 @@ INLINE bool add_item(Fold f, Partials all, const Entries *e, int64_t i, uint64_t
     if (!crowded || __builtin_expect(!key_loses(f, load_flipped(f.dtype, e->in, i, f.flip),
                                                 load_partial(f, all, slot).value),
                                      0))
-        add_element(f, all, slot, e, i, i);
+        update_partial(f, all, slot, e, i, 1, 1, 0);
     return true;
 }
 
@@ -79,14 +81,7 @@ INLINE void add_narrow_rows(Fold f, Partials all, const Entries *e, int64_t colu
     }
     for (; c < columns; c++) {
         STAY_SCALAR;
-        Step step = step_at(f, e, i, n);
-        UNROLLED
-        for (int k = 0; k < n; k++)
-            step.bits[k] = load_bits(dtype_size(f.dtype), e->in, (i + k) * columns + c);
-        if (n == 1)
-            add_element(f, all, slot + c, e, i, i * columns + c);
-        else
-            store_partial(f, all, slot + c, fold_add(f, load_partial(f, all, slot + c), &step, n));
+        update_partial(f, all, slot + c, e, i, n, columns, c);
     }
 }
 
@@ -96,7 +91,7 @@ INLINE void fold_narrow_rows(Fold f, Partials all, Entries e, int64_t columns) {
     for (int64_t i = 0; i < e.count;) {
         const int64_t end = least(i + RUN, e.count);
         prefetch_stream(e.in, i * row_bytes + STREAM_AHEAD, RUN * row_bytes);
-        if (end - i == RUN && share_a_slot(e.slots + i, RUN))
+        if (end - i == RUN && are_all_equal(e.slots + i, RUN))
             for (; i < end; i += FOLD_STEP)
                 add_narrow_rows(f, all, &e, columns, i, FOLD_STEP);
 #pragma GCC unroll 1
@@ -133,7 +128,7 @@ INLINE bool fold_items(Fold f, Partials all, Entries e, uint64_t limit, bool cro
     while (end - e.slots >= RUN) {
         prefetch_stream(e.in, STREAM_AHEAD, RUN * size);
         prefetch_stream(e.slots, STREAM_AHEAD, RUN * sizeof *e.slots);
-        if (share_a_slot(e.slots, RUN)) {
+        if (are_all_equal(e.slots, RUN)) {
             uint64_t slot = load_once(8, (const char *)e.slots, 0);
             if (slot >= limit)
                 return false;

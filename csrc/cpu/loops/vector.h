@@ -148,6 +148,22 @@ INLINE uint64_t load_once(int64_t index_size, const char *indices, int64_t i) {
                              : ((const volatile Stored8 *)indices)[i];
 }
 
+// For a constant count.
+INLINE bool are_all_equal(const int64_t *numbers, int count) {
+    enum { FEW = 4 };
+    // Enough of a sample that even two numbers in random order seldom pass.
+    int64_t sample = 0;
+    UNROLLED
+    for (int k = count - 1; k > 0; k -= count > FEW ? 3 : 1)
+        sample |= numbers[k] ^ numbers[0];
+    if (sample || count <= FEW)
+        return !sample;
+    int64_t differences = 0;
+    for (int k = 0; k < count; k++)
+        differences |= numbers[k] ^ numbers[0];
+    return !differences;
+}
+
 // Prefetching cannot fault, so the address need not be inside any array.
 INLINE void prefetch(const void *base, int64_t offset) {
     __builtin_prefetch((const void *)((uintptr_t)base + (uintptr_t)offset), 0, 3);
