@@ -27,7 +27,7 @@
 #define HOT __attribute__((hot))
 // Likewise for the variables that they read.
 #ifdef __ELF__
-#define HOT_DATA __attribute__((section(".data.hot")))
+#define HOT_DATA __attribute__((section(".hot_data")))
 #else
 #define HOT_DATA
 #endif

@@ -249,7 +249,8 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     bool long_lines = lies_packed(plan, &plan->entries) && entries >= SHORTEST_VECTOR_LINE;
     bool widens = few_widens(plan->fold, plan->in_format.dtype);
     int64_t fewest_columns = count > (widens ? 192 : 96) ? 8 : 16;
-    bool wide_rows = lies_packed(plan, &plan->kept) && results >= fewest_columns;
+    bool wide_rows =
+        lies_packed(plan, &plan->kept) && results >= fewest_columns && (!widens || count > 96);
     // These are transposed in vectors.
     bool many_fields = results >= 30 && count > 96 && lies_packed(plan, &plan->entries) &&
                        plan->in_format.dtype == plan->fold.dtype &&
@@ -264,4 +265,14 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     if (results == 1 && long_lines && loop_for_line(plan))
         return fold_one_line;
     return along ? fold_along_lines : fold_down_columns;
+}
+
+ShortFold *idle_fold_for(const FoldPlan *plan, ShortFold *usual) {
+    enum { MOST_ELEMENTS = 4096 };
+    int64_t count = plan->kept.count * plan->entries.count;
+    bool pays = usual != fold_one_by_one && usual != fold_one_line && count <= MOST_ELEMENTS;
+    return pays && count && plan->fold.kind < FOLD_SUM && is_direct(plan) && plan->kept.rank <= 2 &&
+                   plan->entries.rank <= 2 && has_plain_results(plan)
+               ? fold_one_by_one
+               : NULL;
 }

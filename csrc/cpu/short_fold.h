@@ -11,6 +11,10 @@ typedef void ShortFold(const FoldPlan *plan);
 // NULL if the plan needs the general way. Only shapes, strides and dtypes decide, as they must.
 ShortFold *short_fold_for(const FoldPlan *plan);
 
+// After a pause, fetching the code of `usual` takes longer than an element at a time would. If that
+// gives the same bits, this is the fold to run then; else NULL.
+ShortFold *idle_fold_for(const FoldPlan *plan, ShortFold *usual);
+
 // All that is the same for any short vector of one native dtype, reduced to one result.
 typedef struct {
     Fold fold;

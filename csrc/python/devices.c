@@ -129,6 +129,7 @@ static PyObject *set_isa(PyObject *module, PyObject *argument) {
         return raise_status(status);
     isa_select((Isa)cap);
     prepare_vector_folds();
+    forget_planned_reductions();
     return PyUnicode_FromString(ISA_NAMES[active_isa]);
 }
 

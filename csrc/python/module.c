@@ -12,6 +12,8 @@
 #include "python/segments.h"
 #include "python/tables.h"
 
+HOT_DATA void **PY_ARRAY_UNIQUE_SYMBOL;
+
 // Apart, so that a shortcut does not run beyond a request's large frame, on cold pages of stack.
 static __attribute__((noinline)) PyObject *run_request(const Operation *operation,
                                                        const Arguments *arguments) {

@@ -90,10 +90,27 @@ static PyObject *new_scalar(DType dtype) {
     return type->tp_alloc(type, 0);
 }
 
+// A scalar that its caller has dropped serves again, as the tuples of `zip` do: making and freeing
+// one is a third of a small call. There are two, since a variable mostly still holds the last.
+static HOT_DATA PyObject *kept_scalars[FLOAT64 + 1][2];
+
+static __attribute__((noinline)) PyObject *keep_new_scalar(DType dtype) {
+    PyObject **kept = kept_scalars[dtype];
+    PyObject *scalar = new_scalar(dtype);
+    if (scalar) {
+        Py_XSETREF(kept[1], kept[0]);
+        kept[0] = Py_NewRef(scalar);
+    }
+    return scalar;
+}
+
 HOT PyObject *scalar_of(DType dtype, const void *bits) {
     if (dtype == BOOL)
         return Py_NewRef(PyArrayScalar_FromLong(*(const char *)bits));
-    PyObject *scalar = new_scalar(dtype);
+    PyObject *const *kept = kept_scalars[dtype];
+    PyObject *scalar = kept[0] && Py_REFCNT(kept[0]) == 1   ? Py_NewRef(kept[0])
+                       : kept[1] && Py_REFCNT(kept[1]) == 1 ? Py_NewRef(kept[1])
+                                                            : keep_new_scalar(dtype);
     if (scalar)
         store_bits(dtype_size(dtype), value_of(scalar), 0, load_bits(dtype_size(dtype), bits, 0));
     return scalar;

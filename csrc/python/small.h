@@ -24,8 +24,9 @@ Shortcut small_gather, small_transpose, small_reduce, small_scatter, small_cumsu
 // directly.
 PyObject *small_reduce_axes(const Arguments *arguments, Operator op, bool skipna);
 PyObject *small_gather_axis(const Arguments *arguments, bool along);
-// Whenever the instruction set has been chosen.
+// Both, whenever the instruction set has been chosen.
 void prepare_vector_folds(void);
+void forget_planned_reductions(void);
 
 INLINE bool allows_shortcut(const Arguments *arguments) {
     return !arguments->out && !arguments->device && !arguments->launch && default_ordinal == CPU &&
@@ -37,7 +38,7 @@ INLINE bool allows_shortcut(const Arguments *arguments) {
 INLINE bool small_input(PyObject *object, Operand *operand) {
     PyArrayObject *array = (PyArrayObject *)object;
     operand->object = object;
-    if (!PyArray_CheckExact(object))
+    if (__builtin_expect(!PyArray_CheckExact(object), 0))
         return operand_from_known_tensor(operand) && operand->view.shape.ndim <= SMALL_NDIM;
     PyArray_Descr *descr = operand->type.descr = PyArray_DESCR(array);
     DType dtype = builtin_dtype(descr->type_num);
@@ -50,7 +51,7 @@ INLINE bool small_input(PyObject *object, Operand *operand) {
 }
 
 INLINE bool is_plain_input(const Operand *operand) {
-    return operand->kind == KIND_NUMPY || tensor_is_plain(operand);
+    return __builtin_expect(operand->kind == KIND_NUMPY, 1) || tensor_is_plain(operand);
 }
 
 // Negative unless the argument is a plain, valid axis.
@@ -70,7 +71,7 @@ INLINE PyObject *new_numpy_array(PyArray_Descr *descr, int ndim, const npy_intp 
 // A new array of the kind of `like`, with the shape that `out` has. Its dtype is `dtype`, or for
 // OPAQUE exactly that of `like`. For `layout`, see result_create.
 INLINE PyObject *small_output(Operand *out, const Operand *like, DType dtype, const View *layout) {
-    if (like->kind != KIND_NUMPY)
+    if (__builtin_expect(like->kind != KIND_NUMPY, 0))
         return result_like_tensor(out, like, dtype, layout);
     PyArray_Descr *descr = dtype == OPAQUE ? like->type.descr : builtin_descrs[dtype];
     const Shape *shape = &out->view.shape;

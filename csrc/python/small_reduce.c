@@ -5,11 +5,36 @@
 #include "python/reduction.h"
 #include "python/tables.h"
 
+// All that follows from a call's operator, dtype, shape and strides. Small calls mostly come in
+// loops, and planning one takes as long as running it.
+typedef struct {
+    uint64_t axes; // 0 if there is no plan
+    bool skipna;
+    bool running;        // making a tensor may run Python code, and so another call
+    bool small, settles; // the start of each line may settle the extremes of bools
+    Format format;
+    int ndim, result_ndim;
+    int64_t shift; // of the plan's input from the array's
+    ShortFold *fold, *idle_fold;
+    long last_tick;
+    struct {
+        int64_t size, stride, result_size;
+    } axis[SMALL_NDIM];
+    FoldPlan plan;
+} Planned;
+
+static Planned last_planned[OP_MINMAX + 1];
+
+void forget_planned_reductions(void) {
+    for (int op = 0; op < LENGTH_OF(last_planned); op++)
+        last_planned[op].axes = 0;
+}
+
 // 0 unless the argument names plain, valid axes.
 INLINE uint64_t small_axes(PyObject *argument, int ndim, Operator op) {
     if (!is_given(argument))
         return (UINT64_C(1) << ndim) - 1;
-    bool several = PyTuple_CheckExact(argument) && !is_position(op);
+    bool several = __builtin_expect(PyTuple_CheckExact(argument), 0) && !is_position(op);
     uint64_t axes = 0;
     for (Py_ssize_t k = 0; k < (several ? PyTuple_GET_SIZE(argument) : 1); k++) {
         int axis = small_axis(several ? PyTuple_GET_ITEM(argument, k) : argument, ndim, 0);
@@ -21,7 +46,8 @@ INLINE uint64_t small_axes(PyObject *argument, int ndim, Operator op) {
 }
 
 // The results will lie in C order, and so will any second ones.
-INLINE void arrange_axes(FoldPlan *plan, const View *x, uint64_t axes, Shape *shape, bool twice) {
+INLINE void arrange_axes(Planned *p, const View *x, uint64_t axes, bool twice) {
+    FoldPlan *plan = &p->plan;
     int64_t strides[SMALL_NDIM];
     int64_t stride = plan->out_format.size;
     for (int d = x->shape.ndim - 1; d >= 0; d--) {
@@ -29,14 +55,16 @@ INLINE void arrange_axes(FoldPlan *plan, const View *x, uint64_t axes, Shape *sh
         // NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): small_input has set them
         stride *= axes >> d & 1 ? 1 : x->shape.dims[d];
     }
-    shape->ndim = 0;
+    p->ndim = x->shape.ndim;
+    p->result_ndim = 0;
     for (int d = 0; d < x->shape.ndim; d++) {
-        int64_t size = x->shape.dims[d];
+        int64_t size = p->axis[d].size = x->shape.dims[d];
+        p->axis[d].stride = x->strides[d];
         if (axes >> d & 1) {
             loop_extend(&plan->entries, size, 0, x->strides[d], 0);
         } else {
             loop_extend(&plan->kept, size, strides[d], x->strides[d], twice ? strides[d] : 0);
-            shape->dims[shape->ndim++] = size;
+            p->axis[p->result_ndim++].result_size = size;
         }
     }
 }
@@ -63,7 +91,7 @@ static bool lacks_position(const FoldPlan *plan) {
 }
 
 // For a plan that has no short fold. False after raising an exception.
-static bool reduce_on_back_end(FoldPlan *plan) {
+static __attribute__((noinline)) bool reduce_on_back_end(FoldPlan *plan) {
     Call call;
     call_start(&call, &CPU_BACKEND, &cpu_device);
     PyObject *table = table_of(&cpu_device, &call.table);
@@ -78,50 +106,98 @@ static bool reduce_on_back_end(FoldPlan *plan) {
     return !status;
 }
 
-HOT PyObject *small_reduce_axes(const Arguments *arguments, Operator op, bool skipna) {
-    Operand x;
-    Operand out;
-    if (!small_input(arguments->x, &x))
-        return NULL;
-    DType given = x.view.format.dtype;
-    uint64_t axes = small_axes(arguments->axis, x.view.shape.ndim, op);
-    // However many bools there are, the first few mostly settle their extremes.
+INLINE bool is_planned(const Planned *p, const View *x, uint64_t axes, bool skipna) {
+    int64_t changes = (int64_t)(p->axes ^ axes) | (p->skipna ^ skipna) | (p->ndim ^ x->shape.ndim) |
+                      (p->format.dtype ^ x->format.dtype) | (p->format.swapped ^ x->format.swapped);
+#pragma GCC unroll 1
+    for (int d = 0; d < x->shape.ndim; d++)
+        changes |= (p->axis[d].size ^ x->shape.dims[d]) | (p->axis[d].stride ^ x->strides[d]);
+    return !changes;
+}
+
+// False if the call is not for the shortcut.
+static __attribute__((noinline)) bool plan_anew(Planned *p, const View *x, uint64_t axes,
+                                                Operator op, bool skipna) {
+    DType given = x->format.dtype;
     bool searches = given == BOOL && (is_extreme(op) || is_position(op));
-    bool small = small_count(&x.view.shape, LONGEST_SHORT_FOLD);
-    if (!axes || !is_real(given) || !(searches || small))
-        return NULL;
-
+    bool small = small_count(&x->shape, LONGEST_SHORT_FOLD);
+    if (!is_real(given) || !(searches || small))
+        return false;
     Reduction reduction = plain_reduction(op, given, skipna);
-    DType dtype = reduction.result;
-    FoldPlan plan;
-    plan_fold_begin(&plan, &reduction, &x.view);
-    plan.out_format = native(dtype);
-    plan.second_format = native(dtype);
-    plan.second = NULL;
-    arrange_axes(&plan, &x.view, axes, &out.view.shape, op == OP_MINMAX);
-    plan_fold_end(&plan, &reduction);
-    searches = searches && plan.kept.count > 0 && may_settle_early(&plan) &&
-               plan.kept.count <= MOST_SHORT_RESULTS;
-    if (!(small || searches) || !is_plain_input(&x))
-        return NULL;
+    FoldPlan *plan = &p->plan;
+    plan_fold_begin(plan, &reduction, x);
+    plan->out_format = plan->second_format = native(reduction.result);
+    arrange_axes(p, x, axes, op == OP_MINMAX);
+    plan_fold_end(plan, &reduction);
+    p->small = small;
+    p->settles = searches && plan->kept.count > 0 && may_settle_early(plan) &&
+                 plan->kept.count <= MOST_SHORT_RESULTS;
+    p->axes = small || p->settles ? axes : 0;
+    p->skipna = skipna;
+    p->format = x->format;
+    p->shift = plan->in - x->data;
+    p->fold = short_fold_for(plan);
+    p->idle_fold = idle_fold_for(plan, p->fold);
+    return p->axes;
+}
 
+// The coarse clock ticks every few milliseconds, and costs next to nothing to read.
+INLINE bool follows_a_pause(Planned *p) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    bool ticked = now.tv_nsec != p->last_tick;
+    p->last_tick = now.tv_nsec;
+    return ticked;
+}
+
+INLINE bool run_planned(Planned *p) {
+    if (__builtin_expect(p->settles, 0) && fold_if_settled_early(&p->plan))
+        return true;
+    ShortFold *fold = p->idle_fold && follows_a_pause(p) ? p->idle_fold : p->fold;
+    if (__builtin_expect(!fold, 0))
+        return p->small && reduce_on_back_end(&p->plan);
+    fold(&p->plan);
+    return true;
+}
+
+INLINE PyObject *reduce_as_planned(Planned *p, const Operand *x, Operator op) {
+    FoldPlan *plan = &p->plan;
+    const DType dtype = plan->out_format.dtype;
+    Operand out;
+    out.view.shape.ndim = p->result_ndim;
+#pragma GCC unroll 1
+    for (int d = 0; d < p->result_ndim; d++)
+        out.view.shape.dims[d] = p->axis[d].result_size;
+    plan->in = x->view.data + p->shift;
     uint64_t bits[2] = {0};
-    PyObject *first = new_results(&out, &x, dtype, &bits[0], &plan.out);
+    PyObject *first = new_results(&out, x, dtype, &bits[0], &plan->out);
     PyObject *second = NULL;
-    if (first && op == OP_MINMAX &&
-        !(second = new_results(&out, &x, dtype, &bits[1], &plan.second)))
+    if (__builtin_expect(op == OP_MINMAX, 0) && first &&
+        !(second = new_results(&out, x, dtype, &bits[1], &plan->second)))
         Py_CLEAR(first);
     if (!first)
         return NULL;
-    bool done = searches && fold_if_settled_early(&plan);
-    ShortFold *fold = done ? NULL : short_fold_for(&plan);
-    if (fold)
-        fold(&plan);
-    done = done || fold || (small && reduce_on_back_end(&plan));
-    bool fails = !done || (is_position(op) && plan.fold.skipna && lacks_position(&plan));
+    bool fails = !run_planned(p) || (is_position(op) && plan->fold.skipna && lacks_position(plan));
     first = completed(first, dtype, &bits[0]);
     first = second ? pair_of(first, completed(second, dtype, &bits[1])) : first;
     if (fails)
         Py_CLEAR(first);
+    return first;
+}
+
+HOT PyObject *small_reduce_axes(const Arguments *arguments, Operator op, bool skipna) {
+    Planned *p = &last_planned[op];
+    Operand x;
+    if (!small_input(arguments->x, &x))
+        return NULL;
+    uint64_t axes = small_axes(arguments->axis, x.view.shape.ndim, op);
+    __asm__("" : "+r"(p)); // or gcc works it out anew for each field
+    if (!axes || p->running ||
+        !(__builtin_expect(is_planned(p, &x.view, axes, skipna), 1) ||
+          plan_anew(p, &x.view, axes, op, skipna)))
+        return NULL;
+    p->running = true;
+    PyObject *first = is_plain_input(&x) ? reduce_as_planned(p, &x, op) : NULL;
+    p->running = false;
     return first;
 }

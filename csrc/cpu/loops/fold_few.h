@@ -43,7 +43,7 @@ INLINE bool find_best_float(Fold f, Partial *p, const char *in, Axis lines, Axis
 
 INLINE Partial fold_nest(Fold f, DType source, const char *in, Axis lines, Axis items) {
     if (takes_two_passes(f))
-        return moments_of_nest(source, in, lines, items);
+        return moments_of_nest(f, source, in, lines, items);
     Partial best = {0};
     if (keeps_keys(f.kind) && f.kind != FOLD_RANGE && is_float(f.dtype) &&
         find_best_float(f, &best, in, lines, items))

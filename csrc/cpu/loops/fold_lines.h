@@ -93,7 +93,7 @@ INLINE Partial fold_line(Fold f, const char *line, int64_t length, int64_t place
         return (Partial){(uint64_t)sum_integers(f.dtype, line, length)};
 #endif
     if (takes_two_passes(f) && length >= MOMENT_LANES && length <= LONGEST_TWO_PASS_LINE)
-        return moments_of_line(line, length);
+        return moments_of_line(f, line, length);
     int64_t i = 0;
     Partial p = length < SHORTEST_VECTOR_LINE ? fold_start(f) : fold_long_line(f, line, length, &i);
     for (; i + FOLD_STEP <= length; i += FOLD_STEP)

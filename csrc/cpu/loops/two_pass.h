@@ -14,11 +14,11 @@ enum { LONGEST_TWO_PASS_LINE = 1024 };
 static const double SHRINK = 1.0 / LONGEST_TWO_PASS_LINE;
 
 INLINE bool takes_two_passes(Fold f) {
-    return f.kind == FOLD_MOMENTS && f.dtype == FLOAT64 && !f.skipna && !f.weighted;
+    return f.kind == FOLD_MOMENTS && f.dtype == FLOAT64 && !f.weighted;
 }
 
 typedef struct {
-    double drift, squares;
+    double drift, squares, missing;
 } Distances;
 
 INLINE double sum_of_lanes(DoubleChunk *lanes) {
@@ -32,40 +32,63 @@ INLINE double sum_of_lanes(DoubleChunk *lanes) {
     return lanes[0][0];
 }
 
-// Of elements [first, end), with the drift times `scale`. The last step may reach back before them,
-// and leaves those out.
-INLINE Distances distances_along(const char *line, int64_t first, int64_t end, double centre,
-                                 double scale) {
-    DoubleChunk drifts[MOMENT_CHUNKS] = {0};
-    DoubleChunk squares[MOMENT_CHUNKS] = {0};
-    for (; first + MOMENT_LANES <= end; first += MOMENT_LANES) {
-        UNROLLED
-        for (int64_t k = 0; k < MOMENT_CHUNKS; k++) {
-            DoubleChunk distance =
-                (DoubleChunk)load_chunk(8, line + 8 * first + k * VECTOR_BYTES, VECTOR_BYTES) -
-                centre;
-            drifts[k] += distance * scale;
-            squares[k] += distance * distance;
-        }
-    }
+typedef struct {
+    DoubleChunk drifts[MOMENT_CHUNKS], squares[MOMENT_CHUNKS], missing[MOMENT_CHUNKS];
+} DistanceLanes;
+
+// Of the MOMENT_LANES elements at `in`, leaving out the first `seen`.
+INLINE void add_distances(Fold f, DistanceLanes *lanes, const char *in, int64_t seen, double centre,
+                          double scale) {
     UNROLLED
     for (int64_t k = 0; k < MOMENT_CHUNKS; k++) {
-        int64_t at = 8 * (end - MOMENT_LANES) + k * VECTOR_BYTES;
-        DoubleChunk all = (DoubleChunk)load_chunk(8, line + at, VECTOR_BYTES) - centre;
-        DoubleChunk distance = (DoubleChunk)((Chunk)all & ~leading_bytes(8 * first - at));
-        drifts[k] += distance * scale;
-        squares[k] += distance * distance;
+        Chunk elements = load_chunk(8, in + k * VECTOR_BYTES, VECTOR_BYTES);
+        Chunk fresh = seen ? ~leading_bytes(8 * seen - k * VECTOR_BYTES) : ~(Chunk){0};
+        Chunk skipped = f.skipna ? fresh & nan_lanes(FLOAT64, elements) : (Chunk){0};
+        DoubleChunk distance =
+            (DoubleChunk)((Chunk)((DoubleChunk)elements - centre) & fresh & ~skipped);
+        lanes->drifts[k] += distance * scale;
+        lanes->squares[k] += distance * distance;
+        if (f.skipna)
+            lanes->missing[k] += (DoubleChunk)(skipped & chunk_of(8, double_bits(1)));
     }
-    return (Distances){sum_of_lanes(drifts), sum_of_lanes(squares)};
+}
+
+// Of elements [first, end), with the drift times `scale`. The last step may reach back before them.
+INLINE Distances distances_along(Fold f, const char *line, int64_t first, int64_t end,
+                                 double centre, double scale) {
+    DistanceLanes lanes = {0};
+    for (; first + MOMENT_LANES <= end; first += MOMENT_LANES)
+        add_distances(f, &lanes, line + 8 * first, 0, centre, scale);
+    if (first < end)
+        add_distances(f, &lanes, line + 8 * (end - MOMENT_LANES), MOMENT_LANES - (end - first),
+                      centre, scale);
+    return (Distances){sum_of_lanes(lanes.drifts), sum_of_lanes(lanes.squares),
+                       f.skipna ? sum_of_lanes(lanes.missing) : 0};
+}
+
+// The first element that counts, or NaN if there is none.
+INLINE double first_number(Fold f, DType source, const char *in, Axis lines, Axis items) {
+    for (int64_t line = 0; f.skipna && line < lines.size; line++)
+        for (int64_t i = 0; i < items.size; i++) {
+            const char *at = in + line * lines.stride.of[IN] + i * items.stride.of[IN];
+            double x = as_double(load_bits(8, at, 0));
+            if (x == x)
+                return x;
+        }
+    return to_double(source, load_bits(dtype_size(source), in, 0));
 }
 
 // For a contiguous line of at least MOMENT_LANES elements.
-INLINE Partial moments_of_line(const char *line, int64_t length) {
-    Partial p = {.weight = (double)length, .centre = as_double(load_bits(8, line, 0))};
-    p.centre += distances_along(line, 0, length, p.centre, SHRINK).drift * (1 / SHRINK / p.weight);
+INLINE Partial moments_of_line(Fold f, const char *line, int64_t length) {
+    Partial p = {.centre = first_number(f, FLOAT64, line, *ONE_STEP, (Axis){length, {{0, 8}}})};
+    if (f.skipna && p.centre != p.centre)
+        return fold_start(f);
+    Distances all = distances_along(f, line, 0, length, p.centre, SHRINK);
+    p.weight = (double)length - all.missing;
+    p.centre += all.drift * (1 / SHRINK / p.weight);
     for (int64_t first = 0; first < length; first += MOMENT_BLOCK) {
         Distances block =
-            distances_along(line, first, least(first + MOMENT_BLOCK, length), p.centre, 1);
+            distances_along(f, line, first, least(first + MOMENT_BLOCK, length), p.centre, 1);
         p.drift += block.drift;
         p = add_compensated(p, block.squares);
     }
@@ -73,17 +96,22 @@ INLINE Partial moments_of_line(const char *line, int64_t length) {
 }
 
 // For numbers of any dtype, one at a time. Squares are compensated in groups.
-INLINE Partial moments_of_nest(DType source, const char *in, Axis lines, Axis items) {
+INLINE Partial moments_of_nest(Fold f, DType source, const char *in, Axis lines, Axis items) {
     const int size = dtype_size(source);
-    Partial p = {.weight = (double)(lines.size * items.size),
-                 .centre = to_double(source, load_bits(size, in, 0))};
+    Partial p = {.centre = first_number(f, source, in, lines, items)};
+    if (f.skipna && p.centre != p.centre)
+        return fold_start(f);
     double drift = 0;
+    int64_t count = lines.size * items.size;
     for (int64_t line = 0; line < lines.size; line++)
         for (int64_t i = 0; i < items.size; i++) {
             STAY_SCALAR;
             const char *at = in + line * lines.stride.of[IN] + i * items.stride.of[IN];
-            drift += (to_double(source, load_bits(size, at, 0)) - p.centre) * SHRINK;
+            double x = to_double(source, load_bits(size, at, 0));
+            drift += (f.skipna && x != x ? 0 : x - p.centre) * SHRINK;
+            count -= f.skipna && x != x;
         }
+    p.weight = (double)count;
     p.centre += drift * (1 / SHRINK / p.weight);
     double squares = 0;
     uint64_t gathered = 0;
@@ -91,7 +119,8 @@ INLINE Partial moments_of_nest(DType source, const char *in, Axis lines, Axis it
         for (int64_t i = 0; i < items.size; i++) {
             STAY_SCALAR;
             const char *at = in + line * lines.stride.of[IN] + i * items.stride.of[IN];
-            double distance = to_double(source, load_bits(size, at, 0)) - p.centre;
+            double x = to_double(source, load_bits(size, at, 0));
+            double distance = f.skipna && x != x ? 0 : x - p.centre;
             p.drift += distance;
             squares += distance * distance;
             if (++gathered % 16 == 0) {
