@@ -138,6 +138,7 @@ const Backend CPU_BACKEND = {
     .check_offsets = cpu_check_offsets,
     .scatter = cpu_scatter,
     .bins = cpu_bins,
+    .scatter_sums = cpu_scatter_sums,
     .scatter_winners = cpu_scatter_winners,
     .find_crowding = cpu_find_crowding,
     .scan = cpu_scan,

@@ -67,7 +67,10 @@ Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crow
                        most};
     Survey *job = &search.survey;
     int64_t size = plan->rule.size * search.lines;
-    int64_t wanted = count >= 128 * KIB ? count / 20 : count / 4;
+    // Where no position may come twice, a shared cell would be the rule.
+    int64_t wanted = most == 1            ? count * least(count, 256)
+                     : count >= 128 * KIB ? count / 20
+                                          : count / 4;
     job->cells = 2 * floor_power_of_two(clamp(least(size, wanted), 1, INT32_MAX));
     search.shift = size > job->cells ? 32 - __builtin_ctzll((uint64_t)job->cells) : 0;
     TRY(call_scratch(call, job->pieces, job->cells + CACHE_LINE, &job->tables));

@@ -38,6 +38,7 @@ Status cpu_group(Call *call, const struct GroupPlan *plan);
 Status cpu_check_offsets(Call *call, const int64_t *offsets, int64_t count,
                          struct OffsetsReport *report);
 Status cpu_scatter(Call *call, const struct ScatterPlan *plan);
+Status cpu_scatter_sums(Call *call, const struct ScatterPlan *plan);
 Status cpu_scatter_winners(Call *call, const struct ScatterPlan *plan);
 Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crowded);
 Status cpu_scan(Call *call, const struct ScanPlan *plan);

@@ -110,7 +110,8 @@ static bool suits_lines(const Reduce *job) {
     if (entries_are_finest(plan))
         return line >= SHORTEST_VECTOR_LINE || count >= (job->kept->count < 32 ? 64 : 256) ||
                (plan->fold.kind < FOLD_SUM && line * job->folder.size >= 96) ||
-               (plan->fold.kind == FOLD_COMPENSATED && line >= 14);
+               ((plan->fold.kind == FOLD_COMPENSATED || plan->fold.kind == FOLD_PRODUCT) &&
+                plan->fold.dtype == FLOAT64 && line >= 14);
     return innermost(job->kept)->size < NARROWEST_ROW && count >= (job->kept->rank > 1 ? 64 : 256);
 }
 

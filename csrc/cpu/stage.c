@@ -20,8 +20,10 @@ INLINE void cast_run(Run to, Run from, int64_t count) {
     }
     const ConvertLoops *loops = LOOPS(convert_loops);
     DType dtype = to.format.dtype;
-    // float64 holds small integers exactly, and narrows to the other floats in vectors.
-    DType via = is_float(dtype) && from.format.size < 8 ? FLOAT64 : widest(from.format.dtype);
+    // A wider float holds small integers exactly, and narrows to the others in vectors.
+    DType via = !is_float(dtype) || from.format.size == 8 ? widest(from.format.dtype)
+                : dtype_size(dtype) == 2 && widens_to(FLOAT32, from.format.dtype) ? FLOAT32
+                                                                                  : FLOAT64;
     bool direct = is_packed(to, dtype);
     char *target = direct ? to.data : source == packed.bytes ? wide.bytes : packed.bytes;
     if (widens_to(dtype, from.format.dtype)) {

@@ -101,6 +101,14 @@ static Status in_place(Scatter *job) {
     return job->call->backend->scatter(job->call, &plan);
 }
 
+static Status through_totals(Scatter *job) {
+    ScatterPlan plan;
+    plan_scatter(&plan, job->op, &job->placed);
+    if (plan.loop.count > job->count)
+        TRY(check_indices(job));
+    return job->call->backend->scatter_sums(job->call, &plan);
+}
+
 static void plan_update(FoldPlan *plan, const Scatter *job, const View *ids) {
     const Placement *p = &job->placed;
     DType dtype = p->target.format.dtype;
@@ -190,7 +198,8 @@ static Status find_crowding(Scatter *job, bool *crowded) {
     }
     IndexPlan plan;
     plan_index(&plan, NULL, &lines, &indices, p->rule);
-    TRY(job->call->backend->find_crowding(job->call, &plan, LONGEST_NARROW_RUN, crowded));
+    TRY(job->call->backend->find_crowding(job->call, &plan, terms_in_place(p->target.format.dtype),
+                                          crowded));
     job->checked |= !*crowded;
     return OK;
 }
@@ -208,6 +217,35 @@ static bool gains_from_bins(const Scatter *job) {
     return (job->along && count >= 8 * (size + 16)) || has_narrow_rows(job);
 }
 
+// A hash table beats sorting while it stays in the cache, and each line repays its setting up.
+static bool suits_totals(const Scatter *job) {
+    const Placement *p = &job->placed;
+    int64_t lines = view_count(&p->values) / job->count;
+    return job->op == OP_SUM && p->rows.rank == 1 && !p->target.format.swapped &&
+           job->count <= 64 * KIB && (job->along ? job->count >= 16 || lines <= 4 : lines == 1);
+}
+
+// Sums and products that would lose accuracy in place, unless few terms meet.
+static Status with_narrow_floats(Scatter *job, bool dense) {
+    bool halves = job->placed.target.format.dtype != FLOAT32;
+    int64_t size = job->placed.rule.size;
+    int64_t count = job->count;
+    bool bins = (job->along || has_narrow_rows(job)) &&
+                (size <= (halves && job->along && size <= 64 * KIB ? 16 : 4) * count ||
+                 (halves && view_count(job->target) <= 512));
+    // Lines that share their indices share the cost of finding that no two are equal.
+    bool surveys = halves ? job->op == OP_SUM && !job->along && count <= size &&
+                                view_count(&job->placed.values) >= 4 * count
+                          : !(bins && (job->along ? size <= 2 * count : dense));
+    bool crowded = true;
+    if (surveys)
+        TRY(find_crowding(job, &crowded));
+    return !crowded            ? in_place(job)
+           : bins              ? through_bins(job)
+           : suits_totals(job) ? through_totals(job)
+                               : by_grouping(job);
+}
+
 static Status on_cpu(Scatter *job) {
     DType dtype = job->placed.target.format.dtype;
     int64_t size = job->placed.rule.size;
@@ -223,16 +261,7 @@ static Status on_cpu(Scatter *job) {
     if (is_accurate_in_place(job->op, dtype, count))
         return dense && gains_from_bins(job) ? through_bins(job) : in_place(job);
 
-    bool short_halves = job->along && dtype != FLOAT32 && size <= 64 * KIB;
-    bool bins = (job->along || has_narrow_rows(job)) &&
-                (size <= (short_halves ? 16 : 4) * count ||
-                 (dtype != FLOAT32 && view_count(job->target) <= 512));
-    if (bins && (dtype != FLOAT32 || (job->along ? size <= 2 * count : dense)))
-        return through_bins(job);
-    bool crowded = true;
-    if (dtype == FLOAT32)
-        TRY(find_crowding(job, &crowded));
-    return !crowded ? in_place(job) : bins ? through_bins(job) : by_grouping(job);
+    return with_narrow_floats(job, dense);
 }
 
 Status op_scatter(Call *call, const View *target, const Indices *indices, const View *values,

@@ -32,6 +32,9 @@ typedef struct Backend {
     // CPU only. Unless bins_write_early, these check the indices before they write.
     Status (*bins)(Call *call, const struct FoldPlan *plan);
     Status (*scatter_winners)(Call *call, const struct ScatterPlan *plan); // see is_overwritten
+    // CPU only. Sums of floats narrower than float64, into a native target whose rows lie evenly.
+    // Each line has fewer than 2^32 entries, and is written once they have all been read.
+    Status (*scatter_sums)(Call *call, const struct ScatterPlan *plan);
     // CPU only. Says whether some position may be named more than `most` times, at most 127.
     // The offsets IN number the lines whose positions count apart.
     Status (*find_crowding)(Call *call, const IndexPlan *plan, int most, bool *crowded);

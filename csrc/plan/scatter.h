@@ -41,10 +41,13 @@ typedef struct OffsetsReport {
     int64_t fall; // an offset that is less than the one before, or 0
 } OffsetsReport;
 
-// True if combining `entries` values one by one, in the target's dtype, is accurate enough.
+// How many terms a narrow float may take one by one, in its own dtype.
+INLINE int terms_in_place(DType dtype) { return dtype == FLOAT32 ? LONGEST_NARROW_RUN : 1; }
+
+// True if combining `entries` values that way is accurate enough.
 INLINE bool is_accurate_in_place(Operator op, DType dtype, int64_t entries) {
     return !rounds(op, dtype) || dtype == FLOAT64 ||
-           (dtype == FLOAT32 && entries <= LONGEST_NARROW_RUN);
+           ((dtype == FLOAT32 || op == OP_SUM) && entries <= terms_in_place(dtype));
 }
 
 // `values` has the shape of target[indices].

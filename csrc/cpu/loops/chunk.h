@@ -94,6 +94,8 @@ INLINE Chunk greater_lanes(DType dtype, Chunk a, Chunk b) {
 #endif
 #ifdef __AVX512F__
     return INTRINSIC(max_epi64, i, a, b);
+#elif defined(__AVX2__)
+    return (Chunk)_mm256_blendv_pd((__m256d)b, (__m256d)a, (__m256d)lanes_above(dtype, a, b));
 #else
     return select_lanes(lanes_above(dtype, a, b), a, b);
 #endif

@@ -77,3 +77,22 @@ INLINE Chunk halves_of(DType dtype, Chunk floats) {
     return (Chunk)halves;
 #endif
 }
+
+// These two move one float of at most 32 bits.
+INLINE float load_float(DType dtype, const char *at) {
+#ifdef __F16C__
+    if (dtype == FLOAT16)
+        return _cvtsh_ss((uint16_t)load_bits(2, at, 0));
+#endif
+    return dtype == FLOAT32 ? *(const StoredFloat *)at : to_float(dtype, load_bits(2, at, 0));
+}
+
+INLINE void store_float(DType dtype, char *at, float x) {
+#ifdef __F16C__
+    if (dtype == FLOAT16 && __builtin_expect(x == x, 1)) {
+        store_bits(2, at, 0, _cvtss_sh(x, _MM_FROUND_TO_NEAREST_INT));
+        return;
+    }
+#endif
+    store_bits(dtype_size(dtype), at, 0, from_float(dtype, x));
+}

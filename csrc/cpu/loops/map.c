@@ -1,23 +1,6 @@
 #include "cpu/loops/map.h"
 
 #include "cpu/loops/combine.h"
-#include "cpu/loops/halves.h"
-
-#ifdef __F16C__
-INLINE Chunk combine_halves(Operator op, Chunk a, Chunk b) {
-    FloatChunk floats[2];
-    for (int64_t k = 0; k < 2; k++)
-        floats[k] = (FloatChunk)combine_chunks(op, FLOAT32, (Chunk)load_halves(&a, k * FLOAT_LANES),
-                                               (Chunk)load_halves(&b, k * FLOAT_LANES));
-        // Joined in registers: a wide load cannot be served from two narrow stores.
-#ifdef __AVX512F__
-    return (Chunk)_mm512_inserti64x4(_mm512_castsi256_si512(to_halves(floats[0])),
-                                     to_halves(floats[1]), 1);
-#else
-    return (Chunk)_mm256_set_m128i(to_halves(floats[1]), to_halves(floats[0]));
-#endif
-}
-#endif
 
 // An input that stays put is a chunk of copies, with a mask of 0.
 typedef struct {
@@ -35,10 +18,6 @@ INLINE Source open_source(int size, const char *data, int64_t stride, Chunk *cop
 INLINE Chunk map_chunk(Operator op, DType dtype, Source a, Source b, int64_t at, int64_t bytes) {
     Chunk x = load_chunk(dtype_size(dtype), a.data + (at & a.mask), bytes);
     Chunk y = load_chunk(dtype_size(dtype), b.data + (at & b.mask), bytes);
-#ifdef __F16C__
-    if (dtype == FLOAT16 && !is_extreme(op))
-        return combine_halves(op, x, y);
-#endif
     return combine_chunks(op, dtype, x, y);
 }
 

@@ -74,7 +74,7 @@ INLINE DoubleChunk doubles_of(Chunk floats, bool high) {
 }
 
 // WIDE_LANES of float32, or of float16 where the hardware converts it. Converting straight from
-// memory saves a shuffle.
+// memory saves a shuffle, and gcc would load a register first.
 INLINE DoubleChunk load_doubles(DType source, const char *in) {
 #ifdef __AVX512F__
     if (source == FLOAT16)
@@ -83,7 +83,13 @@ INLINE DoubleChunk load_doubles(DType source, const char *in) {
     if (source == FLOAT16)
         return _mm256_cvtps_pd(_mm_cvtph_ps(_mm_loadl_epi64((const __m128i *)in)));
 #endif
+#if defined(__AVX2__) && !defined(__SANITIZE_ADDRESS__)
+    DoubleChunk doubles;
+    __asm__("vcvtps2pd %1, %0" : "=v"(doubles) : "m"(*(const char(*)[VECTOR_BYTES / 2]) in));
+    return doubles;
+#else
     return doubles_of(load_chunk(4, in, VECTOR_BYTES / 2), false);
+#endif
 }
 
 // What a chunk of the fold's dtype holds: one chunk of doubles, or two.

@@ -3,7 +3,7 @@
 
 #include "cpu/loops/sum_chunks.h"
 
-enum { MOST_SUM_CHUNKS = 32 / WIDE_LANES };
+enum { MOST_SUM_CHUNKS = 32 / WIDE_LANES, SHORTEST_WIDE_LINE = 192 };
 
 // Adds `width` elements, a lane each, or only the first `count`.
 INLINE void add_step(Fold f, DType source, Sums *sums, const char *in, int64_t width, int64_t count,
@@ -43,7 +43,7 @@ INLINE Sums sum_in_lanes(Fold f, DType source, const char *line, int64_t length,
     for (int k = 0; k < MOST_SUM_CHUNKS; k++)
         sums[k] = (Sums){(DoubleChunk)neutral_lanes(f, FLOAT64)};
     int64_t left = length;
-    if (left >= 2 * wide) {
+    if (left >= SHORTEST_WIDE_LINE) {
         for (; left >= 2 * wide; left -= 2 * wide, line += 2 * wide * size) {
             prefetch_stream(line, STREAM_AHEAD, 2 * wide * size);
             add_step(f, source, sums, line, wide, wide, missing);
@@ -103,13 +103,55 @@ INLINE Sums join_lines(Fold f, Sums *lines) {
     return lines[0];
 }
 
+// As sum_in_lanes for WIDE_LANES short lines of one length. Side by side, no step waits for the
+// last.
+INLINE void sum_abreast(Fold f, DType source, Sums *lines, const char *in, int64_t pitch,
+                        int64_t length) {
+    enum { TOGETHER = WIDE_LANES / 2 };
+    const int64_t size = dtype_size(source);
+    const int64_t narrow = CACHE_LINE / dtype_size(f.dtype);
+#pragma GCC unroll 1
+    for (int first = 0; first < WIDE_LANES; first += TOGETHER, in += TOGETHER * pitch) {
+        Sums sums[TOGETHER][16 / WIDE_LANES];
+        UNROLLED
+        for (int k = 0; k < TOGETHER; k++) {
+            UNROLLED
+            for (int64_t h = 0; h < narrow / WIDE_LANES; h++)
+                sums[k][h] = (Sums){(DoubleChunk)neutral_lanes(f, FLOAT64)};
+        }
+        int64_t i = 0;
+        for (; i + narrow <= length; i += narrow) {
+            UNROLLED
+            for (int k = 0; k < TOGETHER; k++) {
+                prefetch(in, k * pitch + i * size + STREAM_AHEAD);
+                add_step(f, source, sums[k], in + k * pitch + i * size, narrow, narrow, NULL);
+            }
+        }
+        if (i < length) {
+            UNROLLED
+            for (int k = 0; k < TOGETHER; k++) {
+                prefetch(in, k * pitch + i * size + STREAM_AHEAD);
+                add_step(f, source, sums[k], in + k * pitch + i * size, narrow, length - i, NULL);
+            }
+        }
+        UNROLLED
+        for (int k = 0; k < TOGETHER; k++) {
+            halve_chunks(f, sums[k], narrow, WIDE_LANES);
+            lines[first + k] = sums[k][0];
+        }
+    }
+}
+
 // `reading` is the fold, with counts only if they are needed.
 INLINE void sum_each_line(Fold f, Fold reading, DType source, Partials all, Lines l) {
     int64_t j = 0;
     for (; !reading.counts && j + WIDE_LANES <= l.count; j += WIDE_LANES) {
         Sums lines[WIDE_LANES];
+        const bool abreast = !l.bounds && l.length < SHORTEST_WIDE_LINE;
+        if (abreast)
+            sum_abreast(reading, source, lines, l.in + j * l.pitch, l.pitch, l.length);
 #pragma GCC unroll 1
-        for (int k = 0; k < WIDE_LANES; k++) {
+        for (int k = 0; !abreast && k < WIDE_LANES; k++) {
             Lines line = line_among(l, j + k, dtype_size(source));
             lines[k] = sum_in_lanes(reading, source, line.in, line.length, NULL);
         }

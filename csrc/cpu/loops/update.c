@@ -68,6 +68,10 @@ INLINE void update_one(Operator op, DType dtype, char *out, const char *in) {
     const int size = dtype_size(dtype);
     uint64_t old = load_element(dtype, out);
     uint64_t value = load_element(dtype, in);
+    if (rounds(op, dtype) && size == 2) {
+        store_float(dtype, out, combine_floats(op, load_float(dtype, out), load_float(dtype, in)));
+        return;
+    }
     if (rounds(op, dtype) && dtype == FLOAT32) {
         float result = combine_floats(op, to_float(dtype, old), to_float(dtype, value));
         *(StoredFloat *)out = result;
@@ -245,7 +249,7 @@ INLINE void combine_all(Operator op, DType dtype, Updates u) {
     FOR_EACH_SIZE(X, OP_AND) FOR_EACH_SIZE(X, OP_OR) FOR_EACH_SIZE(X, OP_XOR)
 // clang-format off
 #define FOR_EACH_LOOP(X) \
-    FOR_EACH_WRAPPING(X, OP_SUM) FOR_EACH_WRAPPING(X, OP_PROD) \
+    FOR_EACH_WRAPPING(X, OP_SUM) FOR_EACH_HALF(X, OP_SUM) FOR_EACH_WRAPPING(X, OP_PROD) \
     FOR_EACH_ORDERED(X, OP_MIN) FOR_EACH_ORDERED(X, OP_MAX) FOR_EACH_BITWISE(X)
 // clang-format on
 
