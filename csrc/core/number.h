@@ -97,11 +97,15 @@ INLINE uint32_t float_to_bfloat(float value) {
     return (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
-// Rounds to odd at 14 bits, after which rounding to a 16-bit float is as if rounded once.
+// Rounds a double's bits to odd at 14 digits, after which rounding to a 16-bit float is as if
+// rounded once. A macro, to serve vectors too.
+#define DROPPED_DIGITS ((INT64_C(1) << 39) - 1)
+#define ROUNDED_TO_ODD(bits)                                                                       \
+    (((bits) | (((bits)&DROPPED_DIGITS) + DROPPED_DIGITS)) & ~DROPPED_DIGITS)
+
 INLINE float narrow_without_rounding(double value) {
-    const uint64_t dropped = (UINT64_C(1) << 39) - 1;
-    uint64_t bits = canonical_double(value);
-    return (float)as_double((bits | ((bits & dropped) + dropped)) & ~dropped);
+    int64_t bits = (int64_t)canonical_double(value);
+    return (float)as_double((uint64_t)ROUNDED_TO_ODD(bits));
 }
 
 // For bool and integers.

@@ -185,12 +185,21 @@ static void share_of_slices(void *context, Block block) {
             return;
 }
 
+static bool has_few_rows(const GatherPlan *plan) {
+    return plan->loop.rank == 2 &&
+           repeats_rows(&plan->loop.axes[0], &plan->loop.axes[1], plan->width,
+                        last_index(plan->rule.dtype, plan->rule.size));
+}
+
 // As many items as keep in a cache what later lines will read again.
 static int64_t widest_strip(const Gather *job) {
     const int64_t *stride = job->items.stride.of;
     int64_t scale = source_step(job->plan);
     int64_t step = magnitude(stride[IN]);
     int64_t most = job->items.size;
+    // Rows that share cache lines are all packed from one stretch of the source.
+    if (has_few_rows(job->plan))
+        return scale < CACHE_LINE ? greatest(256 * KIB / greatest(step, 1), 512) : most;
     // Each item reads a column of its own.
     if (step && (stride[AUX] || step > scale)) {
         int64_t column = reachable(job->plan->rule) * clamp(least(step, scale), 1, CACHE_LINE);
@@ -205,20 +214,10 @@ static int64_t widest_strip(const Gather *job) {
     return most;
 }
 
-static bool has_few_rows(const GatherPlan *plan) {
-    return plan->loop.rank == 2 &&
-           repeats_rows(&plan->loop.axes[0], &plan->loop.axes[1], plan->width,
-                        last_index(plan->rule.dtype, plan->rule.size));
-}
-
-// As has_few_rows, for slices of two axes that are packed in the output alone.
 static bool has_few_slices(const GatherPlan *plan) {
-    const Axis *axes = plan->loop.axes;
     return plan->loop.rank == 3 && has_plain_indices(plan) &&
-           repeats_often(&axes[0], last_index(plan->rule.dtype, plan->rule.size)) &&
-           !axes[1].stride.of[AUX] && !axes[2].stride.of[AUX] &&
-           axes[2].stride.of[OUT] == plan->width &&
-           axes[1].stride.of[OUT] == axes[2].size * plan->width;
+           repeats_slices(plan->loop.axes, plan->width,
+                          last_index(plan->rule.dtype, plan->rule.size));
 }
 
 // Very short lines are mostly better crossed by runs.
@@ -226,7 +225,8 @@ static bool has_lines(const GatherPlan *plan) {
     const Axis *items = innermost(&plan->loop);
     return plan->loop.rank > 1 &&
            (items->size > 4 || (items[-1].stride.of[AUX] && items->stride.of[AUX]) ||
-            picks_fields(&items[-1], items, plan->width) || has_few_rows(plan));
+            suits_short_lines(&items[-1], items, plan->width,
+                              last_index(plan->rule.dtype, plan->rule.size)));
 }
 
 // Returns the units of work.
@@ -237,7 +237,7 @@ static int64_t cut_into_strips(Gather *job, bool cached) {
     job->strip = job->items.size;
     if (cached && job->blocks == 1)
         return job->runs.units;
-    int64_t strips = has_few_rows(job->plan) ? 1 : ceil_div(job->items.size, widest_strip(job));
+    int64_t strips = ceil_div(job->items.size, widest_strip(job));
     bool few_lines = job->blocks > 1 && strips * job->runs.units < job->blocks;
     job->strip = ceil_div(job->items.size, few_lines ? round_up(strips, job->blocks) : strips);
     return job->runs.units * ceil_div(job->items.size, job->strip);
@@ -272,6 +272,8 @@ static int64_t slow_bytes_of(const GatherPlan *plan, bool repeats) {
     enum { IN_VECTORS = 3, PACKED = 10, STRIDED = 20 }; // for each step
     const Loop *loop = &plan->loop;
     const Axis *items = innermost(loop);
+    if (loop->rank > 1 && stretches(items - 1, items, plan->width, (uint64_t)plan->rule.size - 1))
+        return 0;
     if (repeats)
         return STRIDED * (loop->count / loop->axes[0].size) * reachable(plan->rule) +
                STRIDED * loop->axes[0].size;

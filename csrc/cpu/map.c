@@ -22,7 +22,7 @@ typedef struct {
 
 // Remembers what it holds, since a broadcast input is the same for many tiles.
 typedef struct {
-    alignas(CACHE_LINE) char bytes[BUFFER_BYTES + SHORT_LINE_BYTES];
+    alignas(CACHE_LINE) char bytes[BUFFER_BYTES + STRETCH_SPILL];
     const char *source;
     int64_t sizes[TILE_RANK];
 } Buffer;
@@ -36,8 +36,9 @@ static bool stage_column(const MapPlan *plan, const Axis *axes, int array, const
         !same_format(plan->formats[array], native(plan->dtype)))
         return false;
     for (int64_t slab = 0; slab < axes[SLABS].size; slab++)
-        LOOPS(map_loops)->repeat(buffer + slab * lines.size * lines.stride.of[OUT],
-                                 data + slab * axes[SLABS].stride.of[array], lines, size);
+        LOOPS(move_loops)
+            ->stretch(buffer + slab * lines.size * lines.stride.of[OUT],
+                      data + slab * axes[SLABS].stride.of[array], lines, size);
     return true;
 }
 
@@ -61,6 +62,7 @@ static void map_slabs(const Job *job, const Axis *axes, MapLines *lines) {
     lines->lines = axes[LINES];
     lines->items = axes[ITEMS];
     lines->stream = job->stream;
+    lines->uncached = plan->loop.count * size >= 4 * MIB;
     int64_t slabs = axes[SLABS].size;
     if (job->flat) {
         lines->items = (Axis){slabs * axes[LINES].size * axes[ITEMS].size, {{size, size, size}}};

@@ -240,7 +240,10 @@ static bool has_found_it(const Reduce *job, int64_t pieces) {
     Partial p = fold_start(f);
     for (int64_t piece = 0; piece < pieces; piece++)
         p = fold_join(f, p, load_partial(f, job->stored, piece));
-    return settles_truth(f, p);
+    uint64_t fields[FIELD_LIMIT];
+    Partials joined = {(char *)fields, 8, 0};
+    store_partial(f, joined, 0, p);
+    return settles_truth(f, joined, 1);
 }
 
 // Runs ever more pieces at a time, and leaves out those after the answer.

@@ -97,23 +97,44 @@ static void choose_axes(Scatter *job, int64_t span) {
     job->value_axis = may_move ? finest : NO_AXIS;
 }
 
+// How many inner axes lie as one row in the target, and fit the buffer.
+static int packable_axes(const Scatter *job, int64_t *columns) {
+    // A long row is copied as well where it lies, unless the entries lie closer together.
+    bool crossed = loop_finest(&job->loop, IN) != job->loop.rank - 1;
+    const int64_t widest = crossed || innermost(&job->loop)->size < 32 ? WIDEST_STAGED_ROW : KIB;
+    int taken = 0;
+    for (*columns = 1; taken < job->loop.rank; taken++) {
+        const Axis *axis = innermost(&job->loop) - taken;
+        int64_t bytes = *columns * job->format.size;
+        if (axis->stride.of[AUX] || axis->stride.of[OUT] != bytes || axis->size * bytes > widest)
+            break;
+        *columns *= axis->size;
+    }
+    return taken;
+}
+
 // Makes a step of each contiguous row of the target, and returns its bytes.
 static int64_t take_rows(Scatter *job) {
     Axis row = *innermost(&job->plan->loop);
     int64_t size = job->format.size;
     bool packs = job->staged || row.stride.of[IN] != size;
-    // Packing pays for itself only through vectors.
-    int64_t fewest = !packs ? 2 : job->plan->op == OP_SET ? 8 : 4;
+    int64_t columns = row.size;
+    int axes = packs ? packable_axes(job, &columns)
+                     : !row.stride.of[AUX] && row.stride.of[OUT] == size &&
+                           row.size * size <= (job->plan->rule.size < 8 ? 16 : 32) * KIB;
     job->columns = 1;
-    if (row.stride.of[AUX] || row.stride.of[OUT] != size || row.size < fewest ||
-        row.size * size > (packs                      ? KIB
-                           : job->plan->rule.size < 8 ? 16 * KIB
-                                                      : 32 * KIB))
+    // Packing pays for itself only through vectors.
+    if (!axes || columns < (!packs ? 2 : job->plan->op == OP_SET ? 8 : 4))
         return size;
-    job->columns = loop_take(&job->loop, job->loop.rank - 1).size;
-    job->column_stride = row.stride.of[IN];
+    loop_start(&job->row);
+    for (int d = job->loop.rank - axes; axes > 0; axes--) {
+        Axis axis = loop_remove(&job->loop, d);
+        loop_add(&job->row, axis.size, axis.stride.of[OUT], axis.stride.of[IN], 0);
+    }
+    loop_close(&job->loop);
+    job->columns = columns;
     job->staged = packs;
-    return row.size * size;
+    return columns * size;
 }
 
 // Blocks that share out positions all read every index. For single elements that pays only while
@@ -158,6 +179,20 @@ static void choose_row_tile(Scatter *job, int64_t entries) {
         job->row_tile = tile;
 }
 
+// True if a sample of a long line of entries names one position again and again.
+static bool has_hot_position(const ScatterPlan *plan, const Axis *items) {
+    enum { SAMPLE = 48 };
+    if (!is_entry_axis(items) || items->size < KIB)
+        return false;
+    const int64_t size = plan->index_format.size;
+    const int64_t step = items->stride.of[AUX];
+    const uint64_t hot = load_bits(size, plan->indices + SAMPLE / 2 * step, 0);
+    int hits = 0;
+    for (int64_t i = 0; i < SAMPLE; i++)
+        hits += load_bits(size, plan->indices + i * step, 0) == hot;
+    return 3 * hits >= SAMPLE;
+}
+
 Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     Scatter job;
     job.plan = plan;
@@ -179,7 +214,8 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
                             items->size, magnitude(innermost(&plan->rows)->stride.of[IN]));
     choose_row_tile(&job, entries);
     job.prefetch = wants_prefetch(&job, span);
-    job.crowded = entries / 64 >= reachable(plan->rule);
+    job.crowded = entries / 64 >= reachable(plan->rule) ||
+                  (is_extreme(plan->op) && has_hot_position(plan, items));
     choose_axes(&job, span);
     Work work = scatter_work(plan);
     work.units = job.split_axis == NO_AXIS ? plan->rule.size : job.loop.axes[job.split_axis].size;

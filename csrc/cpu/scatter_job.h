@@ -4,15 +4,15 @@
 #include "cpu/flat.h"
 #include "plan/scatter.h"
 
-enum { NO_AXIS = -1 };
+enum { NO_AXIS = -1, WIDEST_STAGED_ROW = 4096 };
 
 typedef struct {
     const ScatterPlan *plan;
     Loop loop;
-    int64_t columns;       // elements in a step of the loop
-    Format format;         // of the target; raw bytes if values are only copied
-    int64_t column_stride; // of the values
-    bool staged;           // the values need a cast, or their rows packing
+    int64_t columns; // elements in a step of the loop
+    Format format;   // of the target; raw bytes if values are only copied
+    Loop row;        // of these, if there are several
+    bool staged;     // the values need a cast, or their rows packing
     bool prefetch, crowded;
     bool close;         // neighbouring indices seem to name neighbouring elements
     int64_t row_tile;   // if not 0, so many steps of a line take all their entries before the next

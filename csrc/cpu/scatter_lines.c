@@ -1,14 +1,29 @@
 // Scatters in place along one line, or through lists of offsets.
 #include <stdalign.h>
 
+#include "cpu/drivers.h"
 #include "cpu/loops/positions.h"
 #include "cpu/loops/update.h"
 #include "cpu/scatter_job.h"
 
-enum { STAGED_BYTES = 16384 };
+enum { STAGED_BYTES = 16 * WIDEST_STAGED_ROW };
 
 static Format value_format(const Scatter *job) {
     return job->format.dtype == OPAQUE ? job->plan->in_format : native(job->format.dtype);
+}
+
+static void stage_slices(const Scatter *job, Run to, Sheet line) {
+    CopyPlan copy;
+    loop_start(&copy.loop);
+    loop_add(&copy.loop, line.count, job->columns * to.stride, line.run.stride, 0);
+    for (const Axis *axis = job->row.axes; axis <= innermost(&job->row); axis++)
+        loop_add(&copy.loop, axis->size, axis->stride.of[OUT], axis->stride.of[IN], 0);
+    copy.out = to.data;
+    copy.in = line.run.data;
+    copy.out_format = to.format;
+    copy.in_format = line.run.format;
+    copy.read_axis = loop_finest(&copy.loop, IN);
+    cpu_copy_inline(&copy);
 }
 
 static void stage_rows(const Scatter *job, char *buffer, Flat starts, int64_t first,
@@ -17,15 +32,20 @@ static void stage_rows(const Scatter *job, char *buffer, Flat starts, int64_t fi
     Format format = value_format(job);
     for (int64_t done = 0; done < count;) {
         Sheet line = flat_sheet(starts, first + done, count - done);
-        copy_tile(run_at(buffer + done * job->columns * size, size, format), job->columns * size,
-                  run_at(line.run.data, job->column_stride, starts.format), line.run.stride,
-                  line.count, job->columns);
+        Run to = run_at(buffer + done * job->columns * size, size, format);
+        if (job->row.rank > 1)
+            stage_slices(job, to, line);
+        else
+            copy_tile(to, job->columns * size,
+                      run_at(line.run.data, job->row.axes[0].stride.of[IN], starts.format),
+                      line.run.stride, line.count, job->columns);
         done += line.count;
     }
 }
 
 static int64_t steps_at_once(const Scatter *job) {
-    return job->staged ? least(STAGE, STAGED_BYTES / (job->columns * job->format.size)) : STAGE;
+    return job->staged ? clamp(STAGED_BYTES / 4 / (job->columns * job->format.size), 16, STAGE)
+                       : STAGE;
 }
 
 static void scatter_batch(Scatter *job, const Loop *loop, Offsets at, int64_t first, int64_t count,

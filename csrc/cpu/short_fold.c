@@ -173,10 +173,16 @@ static void fold_down_columns(const FoldPlan *plan) {
     deliver(plan, loops, all, 0, plan->kept.count);
 }
 
-bool settles_truth(Fold f, Partial p) {
-    bool seeks_true = key_beats(f, key_of(f, 1), key_of(f, 0));
-    return (element_of_key(f, p.value) != 0) == seeks_true &&
-           (f.kind != FOLD_RANGE || element_of_key(f, p.other ^ reversal(f.dtype)) == 0);
+bool settles_truth(Fold f, Partials all, int64_t count) {
+    const uint8_t *best = (const uint8_t *)all.data + all.first;
+    const uint8_t falsehood = (uint8_t)key_of(f, 0);
+    const bool seeks_true = key_beats(f, key_of(f, 1), falsehood);
+    uint8_t unsettled = 0;
+    for (int64_t i = 0; i < count; i++)
+        unsettled |= (best[i] != falsehood) != seeks_true;
+    for (int64_t i = 0; f.kind == FOLD_RANGE && i < count; i++)
+        unsettled |= best[all.pitch + i] ^ falsehood ^ UINT8_MAX;
+    return !unsettled;
 }
 
 bool may_settle_early(const FoldPlan *plan) {
@@ -201,9 +207,8 @@ bool fold_if_settled_early(const FoldPlan *plan) {
             starts = (Lines){staged, count, START, START};
         }
         loops->lines(all, &starts, plan);
-        for (int64_t i = 0; i < count; i++)
-            if (!settles_truth(plan->fold, load_partial(plan->fold, all, i)))
-                return false;
+        if (!settles_truth(plan->fold, all, count))
+            return false;
         deliver(plan, loops, all, first, count);
     }
     return true;
@@ -246,7 +251,9 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
         !has_plain_results(plan))
         return NULL;
     int64_t count = results * entries;
-    bool long_lines = lies_packed(plan, &plan->entries) && entries >= SHORTEST_VECTOR_LINE;
+    bool finds_truth = plan->fold.kind == FOLD_POSITION && plan->fold.dtype == BOOL;
+    bool long_lines =
+        lies_packed(plan, &plan->entries) && entries >= (finds_truth ? 6 : SHORTEST_VECTOR_LINE);
     bool widens = few_widens(plan->fold, plan->in_format.dtype);
     int64_t fewest_columns = count > (widens ? 192 : 96) ? 8 : 16;
     bool wide_rows =
@@ -257,6 +264,14 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
                        plan->kept.axes[0].stride.of[IN] == entries * plan->in_format.size;
     if (count <= FEW_ELEMENTS && !long_lines && !wide_rows && !many_fields)
         return reads_one_by_one(plan) ? fold_one_by_one : stage_and_fold_one_by_one;
+    // Staging three axes takes longer than comparing does.
+    if (plan->kept.rank + plan->entries.rank > 2 && plan->fold.kind < FOLD_SUM && is_direct(plan) &&
+        plan->in_format.size >= 4 && count <= 8 * FEW_ELEMENTS &&
+        greatest(innermost(&plan->kept)->size *
+                     (innermost(&plan->kept)->stride.of[IN] == plan->in_format.size),
+                 innermost(&plan->entries)->size *
+                     (innermost(&plan->entries)->stride.of[IN] == plan->in_format.size)) < 8)
+        return fold_one_by_one;
     bool along = long_lines || (!wide_rows && entries >= SHORTEST_VECTOR_LINE &&
                                 (results < 8 || entries_are_finest(plan)));
     if (count > most_elements(plan, !(along ? long_lines : wide_rows)) ||

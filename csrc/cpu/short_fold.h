@@ -55,8 +55,8 @@ INLINE bool fold_vector(const VectorFold *vector, const char *in, int64_t count,
     return true;
 }
 
-// For the extremes of bools: true if no later element could change the partial.
-bool settles_truth(Fold f, Partial p);
+// For the extremes of bools: true if no later element could change these partials.
+bool settles_truth(Fold f, Partials all, int64_t count);
 // True if such a plan has long lines of bytes.
 bool may_settle_early(const FoldPlan *plan);
 // Then gives its results if the start of each line settles them. Else returns false.

@@ -33,9 +33,14 @@ INLINE bool gather_nest(GatherTile *tile, const View *out, const View *x, const 
     if (loop->rank && !innermost(loop)->stride.of[AUX] &&
         innermost(loop)->stride.of[IN] == tile->width)
         tile->width *= loop->axes[--loop->rank].size;
-    bool crosses = loop->rank > 1 && innermost(loop)->size <= 4 && innermost(loop)[-1].size > 8 &&
-                   !picks_fields(innermost(loop) - 1, innermost(loop), tile->width) &&
-                   !repeats_rows(innermost(loop) - 1, innermost(loop), tile->width, tile->last);
+    if (loop->rank == 3 && repeats_slices(loop->axes, tile->width, tile->last)) {
+        tile->lines = loop->axes[0];
+        tile->items = loop->axes[2];
+        return LOOPS(gather_loops)->repeat(tile, &loop->axes[1]) == tile->lines.size;
+    }
+    bool crosses =
+        loop->rank > 1 && innermost(loop)->size <= 4 && innermost(loop)[-1].size > 8 &&
+        !suits_short_lines(innermost(loop) - 1, innermost(loop), tile->width, tile->last);
     pop_axis(crosses ? &tile->lines : &tile->items, loop);
     pop_axis(crosses ? &tile->items : &tile->lines, loop);
     int64_t steps = tile->lines.size * tile->items.size;

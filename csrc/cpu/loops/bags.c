@@ -201,28 +201,30 @@ INLINE void store_results(Strip s, const Bags *b, char *out, int64_t chunk, Chun
 INLINE void sum_long_bag(Strip s, const Bags *b, char *out, Chunk start, int64_t begin,
                          int64_t end) {
     Chunk totals[MOST_CHUNKS];
-    WideChunk wide[MOST_CHUNKS];
+    DoubleChunk wide[MOST_CHUNKS][2];
 #pragma GCC unroll 1
     for (int k = 0; k < s.chunks; k++)
-        wide[k] = __builtin_convertvector((FloatChunk)(b->updates ? load_target(s, out, k) : start),
-                                          WideChunk);
+        for (int h = 0; h < 2; h++)
+            wide[k][h] = doubles_of(b->updates ? load_target(s, out, k) : start, h);
     for (int64_t first = begin; first < end; first += LONGEST_NARROW_RUN) {
         fold_run(s, b, totals, start, first, least(first + LONGEST_NARROW_RUN, end));
         UNROLLED
-        for (int k = 0; k < s.chunks; k++)
-            wide[k] += __builtin_convertvector((FloatChunk)totals[k], WideChunk);
+        for (int k = 0; k < s.chunks; k++) {
+            wide[k][0] += doubles_of(totals[k], false);
+            wide[k][1] += doubles_of(totals[k], true);
+        }
     }
 #pragma GCC unroll 1
     for (int64_t k = 0; k < s.chunks; k++)
         if (b->finishes) {
-            WideChunk total = b->averages ? wide[k] / (double)(end - begin) : wide[k];
-            store_results(
-                s, b, out, k,
-                canonical_lanes(FLOAT32, (Chunk) __builtin_convertvector(total, FloatChunk)));
+            for (int h = 0; b->averages && h < 2; h++)
+                wide[k][h] /= (double)(end - begin);
+            store_results(s, b, out, k,
+                          canonical_lanes(FLOAT32, floats_of_doubles(wide[k][0], wide[k][1])));
         } else {
             for (int64_t at = 0; at < s.lanes * 8; at += VECTOR_BYTES)
                 store_chunk(8, out + first_column(s, k) * 8 + at, s.lanes * 8 - at,
-                            load_chunk(8, (const char *)&wide[k] + at, VECTOR_BYTES));
+                            (Chunk)wide[k][at / VECTOR_BYTES]);
         }
 }
 
@@ -230,24 +232,32 @@ INLINE void fold_short_bag(Strip s, const Bags *b, char *out, Chunk start, int64
                            int64_t end) {
     Chunk totals[MOST_CHUNKS];
     fold_run(s, b, totals, start, begin, end);
+    const Chunk flip = chunk_of(dtype_size(s.f.dtype), b->finishes ? s.f.flip : 0);
     if (__builtin_expect(b->updates, 0)) {
+        // The last chunk may overlap the one before, so it is read before that is written.
+        const Chunk last = load_target(s, out, s.chunks - 1);
         UNROLLED
-        for (int64_t k = 0; k < s.chunks; k++)
-            totals[k] =
-                lanes_of(s.f, add_lanes(s, total_of(totals[k]), load_target(s, out, k), totals[k]));
+        for (int64_t k = 0; k < s.chunks; k++) {
+            Chunk old = k == s.chunks - 1 ? last : load_target(s, out, k);
+            Chunk sum = lanes_of(s.f, add_lanes(s, total_of(totals[k]), old, totals[k]));
+            store_results(s, b, out, k, canonical_lanes(s.f.dtype, sum));
+        }
     } else if (__builtin_expect(b->averages, 0)) {
         UNROLLED
         for (int64_t k = 0; k < s.chunks; k++)
-            totals[k] = mean_of(s.f, totals[k], end - begin);
+            store_results(s, b, out, k,
+                          canonical_lanes(s.f.dtype, mean_of(s.f, totals[k], end - begin)));
+    } else {
+        UNROLLED
+        for (int64_t k = 0; k < s.chunks; k++)
+            store_results(s, b, out, k, canonical_lanes(s.f.dtype, totals[k] ^ flip));
     }
-    const Chunk flip = chunk_of(dtype_size(s.f.dtype), b->finishes ? s.f.flip : 0);
-    UNROLLED
-    for (int64_t k = 0; k < s.chunks; k++)
-        store_results(s, b, out, k, canonical_lanes(s.f.dtype, totals[k] ^ flip));
 }
 
 // Short bags follow one another in a loop of their own, which leaves it enough registers.
-INLINE void fold_strip(Strip s, Bags b) {
+INLINE void fold_strip(Strip s, Bags b, const char *in, char *out) {
+    b.in = in;
+    b.out = out;
     const int size = dtype_size(s.f.dtype);
     const bool sums = s.f.kind == FOLD_SUM;
     b.updates &= sums && !s.f.weighted;
@@ -255,8 +265,9 @@ INLINE void fold_strip(Strip s, Bags b) {
     s.rows_ahead =
         b.prefetch == PREFETCH_LATER_ROWS ? least(SPARE_POSITIONS, 4 * KIB / strip_bytes(s)) : 0;
     s.bytes_ahead = b.prefetch == PREFETCH_STREAM ? STREAM_AHEAD
-                    : s.rows_ahead                ? 0
-                                                  : strip_bytes(s);
+                    : s.rows_ahead
+                        ? 0
+                        : greatest(strip_bytes(s), b.bounds[b.count] - b.bounds[0] <= 16 ? KIB : 0);
     // As in result_of, a finished sum is never -0.
     const Chunk start = chunk_of(
         size, sums && b.finishes && !b.updates ? 0 : identity(sums ? OP_SUM : OP_MAX, s.f.dtype));
@@ -312,8 +323,9 @@ INLINE Strip strip_of(int shape, int use, DType source, uint64_t flip, int64_t c
 
 // Functions of their own: inside one large function these loops run short of registers.
 #define DEFINE_STRIP(SHAPE, USE, SOURCE)                                                           \
-    static void fold_##USE##_##SOURCE##_##SHAPE(const Bags *b, uint64_t flip) {                    \
-        fold_strip(strip_of(SHAPE, USE, SOURCE, flip, b->columns), *b);                            \
+    static void fold_##USE##_##SOURCE##_##SHAPE(const Bags *b, uint64_t flip, const char *in,      \
+                                                char *out, int64_t columns) {                      \
+        fold_strip(strip_of(SHAPE, USE, SOURCE, flip, columns), *b, in, out);                      \
     }
 #define LIST_STRIP(SHAPE, USE, SOURCE)                                                             \
     [(SOURCE)-FLOAT16][USE][SHAPE] = fold_##USE##_##SOURCE##_##SHAPE,
@@ -321,29 +333,30 @@ INLINE Strip strip_of(int shape, int use, DType source, uint64_t flip, int64_t c
 #define LIST_STRIPS(SOURCE) FOR_EACH_STRIP(LIST_STRIP, SOURCE)
 FOR_EACH_FLOAT(DEFINE_STRIPS)
 
-static void fold(const Fold *f, const Bags *bags) {
-    static void (*const loops[][USES][SHAPES])(const Bags *,
-                                               uint64_t) = {FOR_EACH_FLOAT(LIST_STRIPS)};
-    Bags b = *bags;
+typedef void StripLoop(const Bags *b, uint64_t flip, const char *in, char *out, int64_t columns);
+
+static void fold(const Fold *f, const Bags *b) {
+    static StripLoop *const loops[][USES][SHAPES] = {FOR_EACH_FLOAT(LIST_STRIPS)};
     const int use = f->kind == FOLD_EXTREME ? EXTREME : f->weighted ? WEIGHTED_SUM : SUM;
     const int lane_bits = __builtin_ctz(VECTOR_BYTES) - __builtin_ctz(dtype_size(f->dtype));
     const int64_t lanes = INT64_C(1) << lane_bits;
-    const int64_t out_size = use != EXTREME && !b.finishes ? 8
-                             : b.narrows                   ? b.format.size
-                                                           : dtype_size(f->dtype);
-    bool loose = b.format.swapped || b.stride != b.format.size;
-    bool close = lie_close(b.stride, b.format.size);
-    for (int64_t left = bags->columns; left > 0;) {
-        b.columns = least(left, !loose                      ? MOST_CHUNKS * lanes
-                                : left > 3 * lanes && close ? 4 * lanes
-                                                            : lanes);
-        int64_t shape = loose               ? ONE_LOOSE_CHUNK + (b.columns > lanes)
-                        : b.columns < lanes ? PART_OF_A_CHUNK
-                                            : (b.columns + lanes - 1) >> lane_bits;
-        loops[b.format.dtype - FLOAT16][use][shape](&b, f->flip);
-        left -= b.columns;
-        b.in += left > 0 ? b.columns * b.stride : 0;
-        b.out += left > 0 ? b.columns * out_size : 0;
+    const int64_t out_size = use != EXTREME && !b->finishes ? 8
+                             : b->narrows                   ? b->format.size
+                                                            : dtype_size(f->dtype);
+    bool loose = b->format.swapped || b->stride != b->format.size;
+    bool close = lie_close(b->stride, b->format.size);
+    for (int64_t first = 0, columns = 0; first < b->columns; first += columns) {
+        int64_t left = b->columns - first;
+        // Evenly: a narrow last strip would cost nearly as much as a full one.
+        int64_t even = left > 2 * MOST_CHUNKS * lanes || left <= MOST_CHUNKS * lanes
+                           ? MOST_CHUNKS * lanes
+                           : (left / 2 + lanes - 1) & -lanes;
+        columns = least(left, !loose ? even : left > 3 * lanes && close ? 4 * lanes : lanes);
+        int64_t shape = loose             ? ONE_LOOSE_CHUNK + (columns > lanes)
+                        : columns < lanes ? PART_OF_A_CHUNK
+                                          : (columns + lanes - 1) >> lane_bits;
+        loops[b->format.dtype - FLOAT16][use][shape](b, f->flip, b->in + first * b->stride,
+                                                     b->out + first * out_size, columns);
     }
 }
 

@@ -13,8 +13,6 @@ typedef double DoubleChunk __attribute__((vector_size(VECTOR_BYTES)));
 
 // How many 64-bit numbers a chunk holds.
 enum { WIDE_LANES = VECTOR_BYTES / 8 };
-// A FloatChunk as doubles.
-typedef double WideChunk __attribute__((vector_size(2 * VECTOR_BYTES)));
 
 // The intrinsic of that name for a whole chunk, on chunks taken as `kind`: i, d or nothing.
 #ifdef __AVX512F__
@@ -34,7 +32,11 @@ INLINE Chunk chunk_of(int64_t size, uint64_t bits) {
 }
 
 INLINE Chunk select_lanes(Chunk mask, Chunk chosen, Chunk other) {
+#if VECTOR_BYTES == 32
+    return (Chunk)_mm256_blendv_epi8((__m256i)other, (__m256i)chosen, (__m256i)mask);
+#else
     return (mask & chosen) | (~mask & other);
+#endif
 }
 
 // Integers are compared as signed.
@@ -77,6 +79,8 @@ INLINE Chunk canonical_lanes(DType dtype, Chunk a) {
                                          (__m512)nan);
     return (Chunk)_mm512_mask_mov_pd((__m512d)a, _mm512_cmpunord_pd_mask((__m512d)a, (__m512d)a),
                                      (__m512d)nan);
+#elif defined(__AVX2__)
+    return (Chunk)_mm256_blendv_ps((__m256)a, (__m256)nan, (__m256)nan_lanes(dtype, a));
 #else
     return select_lanes(nan_lanes(dtype, a), nan, a);
 #endif

@@ -18,6 +18,11 @@ INLINE float short_to_float(DType from, uint64_t bits) {
                           : (float)(int32_t)to_integer(from, bits);
 }
 
+INLINE DoubleChunk load_rounded_to_odd(const char *in) {
+    Chunk64 bits = (Chunk64)load_chunk(8, in, VECTOR_BYTES);
+    return (DoubleChunk)ROUNDED_TO_ODD(bits);
+}
+
 // These two convert as many whole vectors of float16 as the hardware can, and return that count.
 INLINE int64_t widen_halves(DType to, void *out, const void *in, int64_t count) {
     int64_t i = 0;
@@ -26,8 +31,9 @@ INLINE int64_t widen_halves(DType to, void *out, const void *in, int64_t count) 
         FloatChunk floats = load_halves(in, i);
 
         if (to == FLOAT64) {
-            WideChunk doubles = __builtin_convertvector(floats, WideChunk);
-            memcpy((char *)out + 8 * i, &doubles, sizeof doubles);
+            for (int64_t h = 0; h < 2; h++)
+                store_chunk(8, (char *)out + 8 * i + h * VECTOR_BYTES, VECTOR_BYTES,
+                            (Chunk)doubles_of((Chunk)floats, h));
         } else {
             store_chunk(4, (char *)out + 4 * i, VECTOR_BYTES,
                         canonical_lanes(FLOAT32, (Chunk)floats));
@@ -41,13 +47,11 @@ INLINE int64_t narrow_to_halves(DType from, void *out, const void *in, int64_t c
     int64_t i = 0;
 #ifdef __F16C__
     for (; i + FLOAT_LANES <= count; i += FLOAT_LANES) {
-        FloatChunk floats = {0};
-#pragma omp simd
-        for (int k = 0; k < FLOAT_LANES; k++)
-            floats[k] = from == FLOAT32
-                            ? as_float(canonical_float(((const StoredFloat *)in)[i + k]))
-                            : narrow_without_rounding(((const StoredDouble *)in)[i + k]);
-        store_halves(out, i, floats);
+        const char *at = (const char *)in + i * dtype_size(from);
+        Chunk floats = from == FLOAT32 ? load_chunk(4, at, VECTOR_BYTES)
+                                       : floats_of_doubles(load_rounded_to_odd(at),
+                                                           load_rounded_to_odd(at + VECTOR_BYTES));
+        store_halves(out, i, (FloatChunk)canonical_lanes(FLOAT32, floats));
     }
 #endif
     return i;

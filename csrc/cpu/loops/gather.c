@@ -148,6 +148,17 @@ static __attribute__((noinline)) int64_t gather_fields(const GatherTile *tile) {
     return done * tile->items.size + gather_with(&rest, &NO_HINTS);
 }
 
+static __attribute__((noinline)) int64_t gather_stretched(const GatherTile *tile) {
+    for (int64_t i = 0; i < tile->items.size; i++)
+        if (load_once(tile->index_size, tile->indices + i * tile->items.stride.of[AUX], 0))
+            return 0;
+    Axis lines = tile->lines;
+    lines.size -= ceil_div(STRETCH_SPILL, lines.stride.of[OUT]);
+    THIS_ISA(move_loops).stretch(tile->out, tile->in, lines, tile->width);
+    GatherTile rest = part_of(tile, lines.size, 0, INT64_MAX, INT64_MAX);
+    return lines.size * tile->items.size + gather_with(&rest, &NO_HINTS);
+}
+
 static __attribute__((noinline)) int64_t gather_tuned(const GatherTile *tile,
                                                       const GatherTuning *tuning) {
     Hints hints = {.hardware = tuning->hardware,
@@ -191,6 +202,8 @@ static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
 
     if (picks_fields(&tile->lines, &tile->items, tile->width))
         return gather_fields(tile);
+    if (stretches(&tile->lines, &tile->items, tile->width, tile->last))
+        return gather_stretched(tile);
 #ifdef __AVX2__
     if (suits_lookup(tile))
         return look_up(tile, tuning && tuning->stream);

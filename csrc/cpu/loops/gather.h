@@ -57,7 +57,7 @@ INLINE bool picks_fields(const Axis *lines, const Axis *items, int64_t width) {
            items->stride.of[OUT] == width && items->stride.of[IN] == 0;
 }
 
-enum { FEW_ROWS = 16384 };
+enum { FEW_ROWS = 65536 };
 
 // Each line is one of a few rows, which `last` + 1 counts, and most come several times.
 INLINE bool repeats_often(const Axis *lines, uint64_t last) {
@@ -70,6 +70,26 @@ INLINE bool repeats_rows(const Axis *lines, const Axis *items, int64_t width, ui
     return repeats_often(lines, last) && stride[AUX] == 0 && stride[OUT] == width &&
            stride[IN] != width &&
            (items->size >= 5 || (items->size >= 3 && lines->size > 32 * (int64_t)last + 32));
+}
+
+// As repeats_rows, for slices of two axes that are packed in the output alone.
+INLINE bool repeats_slices(const Axis axes[3], int64_t width, uint64_t last) {
+    return repeats_often(&axes[0], last) && !axes[1].stride.of[AUX] && !axes[2].stride.of[AUX] &&
+           axes[2].stride.of[OUT] == width && axes[1].stride.of[OUT] == axes[2].size * width;
+}
+
+// The indexed axis has one element, so each line is copies of one number.
+INLINE bool stretches(const Axis *lines, const Axis *items, int64_t width, uint64_t last) {
+    const int64_t *pitch = lines->stride.of;
+    return last == 0 && lines->size >= 48 && !pitch[AUX] && !items->stride.of[IN] && width <= 8 &&
+           is_power_of_two(width) && items->stride.of[OUT] == width &&
+           pitch[OUT] == items->size * width;
+}
+
+// True if the loops have a way with such lines, however short they are.
+INLINE bool suits_short_lines(const Axis *lines, const Axis *items, int64_t width, uint64_t last) {
+    return picks_fields(lines, items, width) || repeats_rows(lines, items, width, last) ||
+           stretches(lines, items, width, last);
 }
 
 typedef struct {

@@ -1,4 +1,4 @@
-// Converts between float16 and a vector of float32, where the hardware can.
+// Converts floats between their widths, with the hardware's help where there is any.
 #pragma once
 
 #include "cpu/loops/chunk.h"
@@ -20,6 +20,33 @@ INLINE Chunk floats_of(DType source, Chunk halves) {
     for (int k = 0; k < VECTOR_BYTES / 4; k++)
         floats[k] = to_float(source, (uint16_t)((Chunk16)halves)[k]);
     return (Chunk)floats;
+#endif
+}
+
+// The low or high half of a chunk of float32.
+INLINE DoubleChunk doubles_of(Chunk floats, bool high) {
+#ifdef __AVX512F__
+    return _mm512_cvtps_pd(high ? _mm512_extractf32x8_ps((__m512)floats, 1)
+                                : _mm512_castps512_ps256((__m512)floats));
+#elif defined(__AVX2__)
+    return _mm256_cvtps_pd(high ? _mm256_extractf128_ps((__m256)floats, 1)
+                                : _mm256_castps256_ps128((__m256)floats));
+#elif defined(__x86_64__)
+    return _mm_cvtps_pd(high ? _mm_movehl_ps((__m128)floats, (__m128)floats) : (__m128)floats);
+#else
+    return (DoubleChunk){((FloatChunk)floats)[high ? 2 : 0], ((FloatChunk)floats)[high ? 3 : 1]};
+#endif
+}
+
+// The other way, from both halves.
+INLINE Chunk floats_of_doubles(DoubleChunk low, DoubleChunk high) {
+#ifdef __AVX512F__
+    return (Chunk)_mm512_insertf32x8(_mm512_castps256_ps512(_mm512_cvtpd_ps(low)),
+                                     _mm512_cvtpd_ps(high), 1);
+#elif defined(__AVX2__)
+    return (Chunk)_mm256_set_m128(_mm256_cvtpd_ps(high), _mm256_cvtpd_ps(low));
+#else
+    return (Chunk)(FloatChunk){(float)low[0], (float)low[1], (float)high[0], (float)high[1]};
 #endif
 }
 

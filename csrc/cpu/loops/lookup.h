@@ -23,9 +23,10 @@ INLINE bool suits_lookup(const GatherTile *tile) {
     int64_t size = (int64_t)tile->last + 1;
     int64_t items = tile->items.size;
     int64_t bytes = size * lane_size(tile->width);
-    int64_t fewest = tile->scale != tile->width   ? 2 * size + 32
-                     : tile->lines.stride.of[AUX] ? 24 + 3 * bytes / TABLE_CHUNK_BYTES
-                                                  : 3 + 3 * bytes / TABLE_CHUNK_BYTES;
+    int64_t fewest = tile->scale != tile->width ? 2 * size + 32
+                     : tile->lines.stride.of[AUX]
+                         ? 1536 / VECTOR_BYTES + 3 * bytes / TABLE_CHUNK_BYTES
+                         : 3 + 3 * bytes / TABLE_CHUNK_BYTES;
     return bytes <= most_chunks(tile->width) * TABLE_CHUNK_BYTES && items >= fewest &&
            items * tile->lines.size >= 48;
 }

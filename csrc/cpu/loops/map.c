@@ -58,6 +58,12 @@ INLINE void map_lines(Operator op, DType dtype, const MapLines *given) {
         Source b =
             open_source(size, m.data[AUX] + line * pitch[AUX], m.items.stride.of[AUX], &copies[1]);
         char *out = m.data[OUT] + line * pitch[OUT];
+        // The hardware does not keep ahead of many short lines.
+        if (m.uncached && bytes <= 2 * CACHE_LINE) {
+            prefetch(a.data, STREAM_AHEAD / 2 & a.mask);
+            prefetch(b.data, STREAM_AHEAD / 2 & b.mask);
+            prefetch(out, STREAM_AHEAD / 2);
+        }
         if (bytes < VECTOR_BYTES)
             store_chunk(dtype_size(dtype), out, bytes, map_chunk(op, dtype, a, b, 0, bytes));
         else
@@ -90,17 +96,4 @@ static void map(Operator op, DType dtype, const MapLines *lines) {
         finish_streaming();
 }
 
-INLINE void repeat_all(int64_t size, char *out, const char *in, Axis lines) {
-    for (int64_t line = 0; line < lines.size; line++) {
-        Chunk copies = chunk_of(size, load_bits(size, in + line * lines.stride.of[IN], 0));
-        for (int64_t at = 0; at < SHORT_LINE_BYTES; at += VECTOR_BYTES)
-            memcpy(out + line * lines.stride.of[OUT] + at, &copies,
-                   (size_t)least(VECTOR_BYTES, SHORT_LINE_BYTES));
-    }
-}
-
-static void repeat(char *out, const char *in, Axis lines, int64_t size) {
-    WITH_SIZE(size, repeat_all, out, in, lines);
-}
-
-const MapLoops THIS_ISA(map_loops) = {map, repeat};
+const MapLoops THIS_ISA(map_loops) = {map};

@@ -13,13 +13,11 @@ typedef struct {
     char *data[LOOP_ARRAYS];
     Axis lines, items;
     bool stream; // write around the cache
+    bool uncached;
 } MapLines;
 
 typedef struct {
     void (*map)(Operator op, DType dtype, const MapLines *lines);
-    // Fills short lines in rising order, each with copies of one element. Every line is written
-    // as SHORT_LINE_BYTES, so the last needs room to spare.
-    void (*repeat)(char *out, const char *in, Axis lines, int64_t size);
 } MapLoops;
 
 DECLARE_LOOPS(MapLoops, map_loops);

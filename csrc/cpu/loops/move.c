@@ -9,13 +9,19 @@ INLINE void copy_strided(int64_t word, int64_t width, char *to, int64_t to_strid
         copy_item(word, width, to + i * to_stride, from + i * from_stride);
 }
 
-// For long runs of wide items with small gaps, which are most likely followed by more.
+// For long runs of items with small gaps, which are most likely followed by more.
 INLINE void copy_padded(int64_t word, int64_t width, char *to, int64_t to_stride, const char *from,
                         int64_t from_stride, int64_t count) {
-    for (int64_t i = 0; i < count; i++, to += to_stride, from += from_stride) {
-        prefetch_stream(from, STREAM_AHEAD, word < CACHE_LINE ? 1 : from_stride);
-        copy_item(word, width, to, from);
+    const int together = word <= 8 ? 2 : 1;
+    int64_t i = 0;
+    for (; i + together <= count; i += together) {
+        prefetch_stream(from + i * from_stride, STREAM_AHEAD, word < CACHE_LINE ? 1 : from_stride);
+        UNROLLED
+        for (int64_t k = i; k < i + together; k++)
+            copy_item(word, width, to + k * to_stride, from + k * from_stride);
     }
+    if (i < count)
+        copy_item(word, width, to + i * to_stride, from + i * from_stride);
 }
 
 INLINE void pack_every(int64_t size, int64_t step, char *restrict to, const char *restrict from,
@@ -74,7 +80,8 @@ static void copy(char *to, int64_t to_stride, const char *from, int64_t from_str
     else if (packing && from_stride >= -width && from_stride <= 4 * width &&
              !(from_stride & (width - 1)))
         WITH_SIZE(width, pack, to, from, from_stride, count);
-    else if (width > 8 && width < 512 && from_stride > width && from_stride <= 2 * width &&
+    else if (width >= 8 && width < 512 && from_stride > width &&
+             from_stride <= greatest(2 * width, CACHE_LINE / 2) &&
              count * from_stride >= STREAM_AHEAD)
         WITH_WORD(width, copy_padded, to, to_stride, from, from_stride, count);
     else
@@ -99,6 +106,26 @@ INLINE void copy_nest(int64_t word, int64_t width, char *to, const char *from,
 
 static void nest(char *to, const char *from, const Axis *const axes[NEST_RANK], int64_t width) {
     WITH_WORD(width, copy_nest, to, from, axes);
+}
+
+INLINE void stretch_all(int64_t size, char *to, const char *from, Axis lines) {
+    typedef uint64_t Copies __attribute__((vector_size(STRETCH_SPILL)));
+    const int64_t pitch = lines.stride.of[OUT];
+    for (int64_t line = 0; line < lines.size; line++, to += pitch, from += lines.stride.of[IN]) {
+        Copies copies;
+        for (int k = 0; k < STRETCH_SPILL / size; k++)
+            store_bits(size, &copies, k, load_bits(size, from, 0));
+        memcpy(to, &copies, sizeof copies);
+#pragma GCC unroll 1
+        for (int64_t at = STRETCH_SPILL; at < pitch; at += STRETCH_SPILL) {
+            STAY_SCALAR;
+            memcpy(to + at, &copies, sizeof copies);
+        }
+    }
+}
+
+static void stretch(char *to, const char *from, Axis lines, int64_t size) {
+    WITH_SIZE(size, stretch_all, to, from, lines);
 }
 
 INLINE void swap_strided(int64_t size, char *to, int64_t to_stride, const char *from,
@@ -327,4 +354,4 @@ static void transpose(char *to, int64_t to_pitch, const char *from, int64_t from
     }
 }
 
-const MoveLoops THIS_ISA(move_loops) = {copy, swap, transpose, nest};
+const MoveLoops THIS_ISA(move_loops) = {copy, swap, transpose, nest, stretch};

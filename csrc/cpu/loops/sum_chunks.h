@@ -58,21 +58,6 @@ INLINE Chunk without_nans(Fold f, Chunk terms) {
 #endif
 }
 
-// The low or high half of a chunk of float32.
-INLINE DoubleChunk doubles_of(Chunk floats, bool high) {
-#ifdef __AVX512F__
-    return _mm512_cvtps_pd(high ? _mm512_extractf32x8_ps((__m512)floats, 1)
-                                : _mm512_castps512_ps256((__m512)floats));
-#elif defined(__AVX2__)
-    return _mm256_cvtps_pd(high ? _mm256_extractf128_ps((__m256)floats, 1)
-                                : _mm256_castps256_ps128((__m256)floats));
-#elif defined(__x86_64__)
-    return _mm_cvtps_pd(high ? _mm_movehl_ps((__m128)floats, (__m128)floats) : (__m128)floats);
-#else
-    return (DoubleChunk){((FloatChunk)floats)[high ? 2 : 0], ((FloatChunk)floats)[high ? 3 : 1]};
-#endif
-}
-
 // WIDE_LANES of float32, or of float16 where the hardware converts it. Converting straight from
 // memory saves a shuffle, and gcc would load a register first.
 INLINE DoubleChunk load_doubles(DType source, const char *in) {
