@@ -15,6 +15,8 @@ WARM_UP = 0.002
 TURN = 0.008
 LONG_CALL = 0.03  # Warming up no longer matters, and one sample says a lot.
 MIN_TURNS = 3
+# Within this factor either way, a few samples cannot tell who won, so the budget grows.
+CLOSE, CLOSE_BUDGET = 1.3, 5
 
 
 @dataclass
@@ -92,13 +94,19 @@ def is_beaten(contender: Contender, leader: Contender | None) -> bool:
     return contender.is_long and min(contender.samples) > 2.5 * leader.seconds
 
 
+def is_close(ours: Contender, leader: Contender | None) -> bool:
+    return bool(leader and ours.samples and 1 / CLOSE < leader.seconds / ours.seconds < CLOSE)
+
+
 def take_turns(contenders: list[Contender], turn: Turn, budget: float) -> None:
     """Samples every contender until the budget is spent and each has had a few turns."""
-    deadline = perf_counter() + budget
+    start = perf_counter()
     gc.disable()
     try:
         while True:
-            leader, in_budget = fastest_rival(contenders), perf_counter() < deadline
+            leader = fastest_rival(contenders)
+            factor = CLOSE_BUDGET if is_close(contenders[0], leader) else 1
+            in_budget = perf_counter() - start < factor * budget
             due = [
                 contender
                 for contender in contenders
