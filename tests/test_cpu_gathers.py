@@ -129,3 +129,30 @@ def test_narrow_strided_rows_that_come_many_times(cases):
         x = random_bits(rng, (pick(rng, [1, 9]), pick(rng, [3, 4])), pick(rng, REALS)).copy("F")
         idx = rng.integers(len(x), size=pick(rng, [400, 9000])).astype(pick(rng, INTEGERS))
         assert_same_bits(simtops.gather(x, idx), x[idx])
+
+
+@each_isa
+def test_gathers_along_an_axis_of_one_element(cases):
+    for rng in cases:
+        x = awkward(rng, random_bits(rng, (pick(rng, [47, 48, 90, 3000]), 1), pick(rng, REALS)))
+        mode = pick(rng, ["raise", "raise", "wrap", "fill"])
+        idx = np.zeros(pick(rng, [2, 5, 17, 35, 200]), pick(rng, ["i1", "i4", "i8"]))
+        idx[-1] = pick(rng, [0, -1])
+        assert_same_bits(
+            simtops.gather(x, idx, 1, mode=mode), reference.gather(x, idx, 1, mode=mode)
+        )
+        idx[1] = 1
+        with pytest.raises(IndexError):
+            simtops.gather(x, idx, 1)
+
+
+@each_isa
+@pytest.mark.parametrize(
+    ("shape", "count"),
+    [((9, 2, 4), 60), ((2, 700, 11), 3), ((45, 13_000), 100), ((20_000, 5), 45_000)],
+)
+def test_rows_of_a_fortran_table(rng, shape, count):
+    x = np.asfortranarray(random_bits(rng, shape, pick(rng, ["u1", "i2", "f4"])))
+    for low in (0, -shape[0]):
+        idx = rng.integers(low, shape[0], count)
+        assert_same_bits(simtops.gather(x, idx), x[idx])

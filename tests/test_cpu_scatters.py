@@ -205,3 +205,50 @@ def test_one_crowded_line_among_sparse_ones(rng, axis, size, hot):
         simtops.scatter_along_axis(target, idx, values, axis, op="sum", mode="drop"), expected
     )
     assert (target.max() == 2**24 + 150) == hot
+
+
+@each_isa
+def test_sums_into_far_more_elements_than_entries(cases):
+    for rng in cases:
+        dtype = np.dtype(pick(rng, ["f2", "f4"]))
+        lines, count = pick(rng, [(1, 70), (1, 600), (1, 9000), (3, 700)])
+        size, mode = 20 * count, pick(rng, ["raise", "wrap", "drop"])
+        idx = random_indices(rng, (lines, count), size, mode)
+        idx[:, ::2] = idx[:, :1]
+        name = "scatter" if lines == 1 else "scatter_along_axis"
+        check(rng, name, (lines, size), idx.squeeze(), 1, op="sum", dtype=dtype, mode=mode)
+
+
+@each_isa
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+@pytest.mark.parametrize("columns", [(), (5,)])
+def test_a_sparse_sum_is_rounded_once(dtype, columns):
+    # Added one by one, no term would change the total.
+    big, count = 2.0 ** (np.finfo(dtype).nmant + 1), 2 if dtype == "f2" else 200
+    target = np.full((9000, *columns), big, dtype)
+    idx = np.array([7] * count + [8, 8999])
+    simtops.scatter(target, idx, np.ones((len(idx), *columns), dtype), op="sum")
+    assert np.all(target[7] == big + count)
+    assert np.all(np.delete(target, 7, 0) == big)
+
+
+@each_isa
+def test_a_bad_index_in_a_sparse_sum_changes_nothing():
+    for lines in (1, 3):
+        target, idx = np.ones((lines, 30_000), "f2"), np.tile(np.arange(900), (lines, 1))
+        idx[-1, -1] = 30_000
+        with pytest.raises(IndexError, match="30000"):
+            simtops.scatter_along_axis(target, idx, np.ones(idx.shape, "f2"), op="sum")
+        assert np.all(target == 1)
+
+
+@each_isa
+def test_rows_that_are_packed_from_several_axes(cases):
+    for rng in cases:
+        row = pick(rng, [(28, 4), (3, 3, 5), (4, 81), (700,), (2, 1100)])
+        size, count = pick(rng, [(90, 70), (900, 40), (3, 50)])
+        dtype, op = pick(rng, REALS), pick(rng, OPS)
+        idx = rng.permutation(size)[:count] if rng.random() < 0.5 else rng.integers(size, size=count)
+        launch = simtops.Launch(pick(rng, [1, 3]))
+        idx = idx.astype(pick(rng, ["i1", "u1", "i8"] if size > 127 else ["i8"]))
+        check(rng, "scatter", (size, *row), idx, 0, op=op, dtype=dtype, launch=launch)

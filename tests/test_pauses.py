@@ -12,6 +12,7 @@ from .arrays import (
     order_sensitive,
     random_bits,
 )
+from .backends import each_isa
 
 
 @pytest.mark.parametrize("count", [40_000, 200_003, 600_007])
@@ -40,3 +41,27 @@ def test_a_pause_lengthens_the_shortcuts_and_changes_nothing(rng):
         found, general = call(), call(device="cpu")
         assert_same_bits(found, general)
         assert found.strides == general.strides
+
+
+# Longer than a tick of any kernel's coarse clock.
+TICK = 0.011
+
+
+@each_isa
+@pytest.mark.parametrize("name", ["sum", "mean", "var", "minmax", "argmin"])
+def test_a_pause_changes_no_bit_of_a_small_reduction(rng, name):
+    call = getattr(simtops, name)
+    for shape, axis in ((19, 40), 0), ((300, 7), 1), ((5, 62, 4), 1), ((9, 41), 1), ((900, 2), 0):
+        zeros = rng.choice([0.0, -0.0], shape)
+        for x in order_sensitive(rng, shape, "f4"), random_bits(rng, shape, "i8")[::-1], zeros:
+            time.sleep(TICK)
+            assert_same_bits(np.asarray(call(x, axis)), np.asarray(call(x, axis, device="cpu")))
+
+
+@each_isa
+def test_a_small_gather_after_a_pause(rng):
+    x, idx = random_bits(rng, 47, "i1"), rng.integers(47, size=1400)
+    for last in (46, -1):
+        idx[-1] = last
+        time.sleep(TICK)
+        assert_same_bits(simtops.gather(x, idx), x[idx])

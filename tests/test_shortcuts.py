@@ -159,3 +159,43 @@ def test_vectors_at_the_lengths_where_the_way_changes(cases, set_isa, name):
         ):
             assert type(ours) is type(theirs)
             assert_same_bits(ours, theirs)
+
+
+@pytest.mark.parametrize("name", REDUCTIONS)
+def test_a_plan_is_reused_only_for_a_call_that_it_fits(cases, set_isa, name):
+    call = getattr(simtops, name)
+    for rng in cases:
+        # Each call differs from the last in its data, and in one other respect at most.
+        choices = {
+            "shape": [(6, 40), (6, 41), (40, 6), (6, 6, 6)],
+            "dtype": ["f2", "f4", ">f4", "i4", "f8"],
+            "step": [1, -1, 2],
+            "axis": [0, 1, None],
+            "skipna": [False, True],
+            "isa": ISAS,
+        }
+        now = {key: pick(rng, values) for key, values in choices.items()}
+        set_isa(now["isa"])
+        for _ in range(8):
+            changed = pick(rng, list(choices))
+            now[changed] = pick(rng, choices[changed])
+            if changed == "isa":
+                set_isa(now["isa"])
+            whole = rng.normal(0, 9, (2 * now["shape"][0], *now["shape"][1:])).astype(now["dtype"])
+            x = whole[:: now["step"]][: now["shape"][0]]
+            if x.dtype.kind == "f":
+                x[0, 0] = np.nan
+            keywords = {"axis": now["axis"], "skipna": now["skipna"]}
+            general = call(x, **keywords, device="cpu")
+            assert_same_bits(np.asarray(call(x, **keywords)), np.asarray(general))
+
+
+def test_a_scalar_that_is_still_held_never_changes():
+    held, views = [], []
+    for n in range(1, 30):
+        x = np.full(n, 2.0)
+        simtops.sum(x)
+        held += [simtops.sum(x), *simtops.minmax(np.arange(n + 1.0))]
+        views.append(memoryview(simtops.sum(x)))
+    assert held == [number for n in range(1, 30) for number in (2 * n, 0, n)]
+    assert [view.tolist() for view in views] == [2 * n for n in range(1, 30)]

@@ -43,7 +43,7 @@ static void fold_band(const Folder *folder, Partials all, Entries band, int64_t 
             prefetch_bytes(sheet.run.data, c * sheet.run.stride + bytes, bytes);
     band.in = buffer;
     band.offsets = offsets;
-    folder_rows(folder, all, &band, 0, buffer);
+    folder_shared_rows(folder, all, &band);
 }
 
 static void fold_rows(const Bins *job, Partials all, Entries rows, Sheet sheet, char *buffer) {
@@ -195,7 +195,7 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
         entries.in = folder_read(folder, buffer, &plan->entries, at.of[IN], first, count);
         folder_items(folder, all, &entries);
     }
-    if (job->by_rows)
+    if (job->band > 1)
         folder_spread_counts(folder, all, job->size, lines.columns);
     if (hot == EVERY_ID)
         folder_join_copies(folder, all, HOT_SLOTS, COPY_SLOTS);

@@ -6,6 +6,7 @@
 #include "cpu/pattern.h"
 #include "cpu/stage.h"
 #include "cpu/tiling.h"
+#include "plan/normalise.h"
 
 enum { SMALLEST_TILE = 48 };
 
@@ -76,11 +77,16 @@ static void transpose_block(void *context, Block block) {
 
     bool crowded = has_vectors(plan) && job->read.stride.of[IN] == size && crowds_cache(pitch) &&
                    least(job->read_span, job->write_span) >= 64 && plan->loop.count * size > MIB;
+    // Tiles that share the output's cache lines follow one another, and so mostly stay on one core.
+    bool interleaved = job->write.size * plan->out_format.size < 2 * CACHE_LINE &&
+                       loop_span(&job->batch, OUT) < magnitude(pitch);
     for (int64_t tile = block.begin; tile < block.end; tile++) {
         int64_t column = tile % job->write_tiles * job->write_span;
         int64_t band = tile / job->write_tiles;
-        int64_t line = band % job->read_tiles * job->read_span;
-        Offsets at = locate(&job->batch, band / job->read_tiles);
+        int64_t line =
+            (interleaved ? band / job->batch.count : band % job->read_tiles) * job->read_span;
+        Offsets at =
+            locate(&job->batch, interleaved ? band % job->batch.count : band / job->read_tiles);
         at = advance(advance(at, job->read.stride, line), job->write.stride, column);
         Run to = run_at(plan->out + at.of[OUT], job->write.stride.of[OUT], plan->out_format);
         Run from = run_at(plan->in + at.of[IN], job->write.stride.of[IN], plan->in_format);

@@ -131,6 +131,12 @@ void folder_rows(const Folder *folder, Partials all, const Entries *entries, int
         count_rows(all, entries);
 }
 
+void folder_shared_rows(const Folder *folder, Partials all, const Entries *entries) {
+    folder->loops->rows(all, entries, folder->plan);
+    for (int64_t i = 0; folder->counts_here && i < entries->count; i++)
+        counts_of(all)[entries->slots[i]] += 1;
+}
+
 void folder_items(const Folder *folder, Partials all, Entries *entries) {
     entries->counts = folder->counts_here ? counts_of(all) : NULL;
     folder->loops->items(all, entries, folder->plan->fold.flip, UINT64_MAX);

@@ -94,8 +94,10 @@ void folder_start(const Folder *folder, Partials all, int64_t count);
 // The rows are in the input's format, with elements `stride` bytes apart.
 void folder_rows(const Folder *folder, Partials all, const Entries *entries, int64_t stride,
                  char *buffer);
+// These two take elements of the fold's dtype, and count in the first of a row's partials alone.
+void folder_shared_rows(const Folder *folder, Partials all, const Entries *entries);
 void folder_items(const Folder *folder, Partials all, Entries *entries);
-// Gives each row of partials the count that folder_items has left in its first.
+// Then gives the others that count.
 void folder_spread_counts(const Folder *folder, Partials all, int64_t rows, int64_t columns);
 void folder_lines(const Folder *folder, Partials all, const Lines *lines);
 // Sets the counts of a row of partials for each range of entries, unless the loops keep them.

@@ -4,6 +4,7 @@
 #include "cpu/drivers.h"
 #include "cpu/flat.h"
 #include "cpu/loops/move.h"
+#include "cpu/loops/vector.h"
 #include "cpu/runs.h"
 #include "cpu/stage.h"
 
@@ -134,11 +135,34 @@ INLINE GatherTile tile_of(const GatherPlan *plan, Offsets at, Axis lines, Axis i
                         last_index(plan->rule.dtype, plan->rule.size)};
 }
 
+// The tile has one index, and its lines lie closer together than its items, as a pixel's channels
+// or the rows of a Fortran array do.
+static bool is_transposed_slice(const GatherTile *tile) {
+    const int64_t *across = tile->lines.stride.of;
+    const int64_t *along = tile->items.stride.of;
+    return !along[AUX] && !across[AUX] && along[OUT] == tile->width && tile->width <= 8 &&
+           tile->lines.size >= 16 && tile->items.size >= 4 && across[IN] > 0 &&
+           across[IN] <= 4 * tile->width && across[IN] < magnitude(along[IN]);
+}
+
+int64_t cpu_gather_tile(const GatherTile *tile, const GatherTuning *tuning) {
+    if (!is_transposed_slice(tile))
+        return LOOPS(gather_loops)->gather(tile, tuning);
+    uint64_t index = load_once(tile->index_size, tile->indices, 0);
+    if (index > tile->last)
+        return 0;
+    Format item = raw_bytes(tile->width);
+    copy_tile(run_at(tile->out, item.size, item), tile->lines.stride.of[OUT],
+              run_at(tile->in + (int64_t)index * tile->scale, tile->items.stride.of[IN], item),
+              tile->lines.stride.of[IN], tile->lines.size, tile->items.size);
+    return tile->lines.size * tile->items.size;
+}
+
 INLINE bool gather_tile(Gather *job, Offsets at, Axis lines, Axis items) {
     GatherTile tile = tile_of(job->plan, at, lines, items);
     int64_t done = 0;
     if (has_plain_indices(job->plan))
-        done = LOOPS(gather_loops)->gather(&tile, &job->tuning);
+        done = cpu_gather_tile(&tile, &job->tuning);
     return done == lines.size * items.size || gather_staged(job, &tile, done);
 }
 
@@ -253,7 +277,10 @@ static void choose_prefetches(Gather *job) {
     // The shorter a loop, the more of the last-level cache's delay the core hides by itself.
     bool packed = is_element_width(plan->width) && source_step(plan) == plan->width &&
                   items->stride.of[IN] == 0;
+    // Short columns side by side are read about in order.
+    bool streams = items->stride.of[IN] == plan->width && table <= 2 * KIB;
     tuning->prefetch =
+        !streams &&
         touched >= (packed             ? 12 * MIB
                     : plan->width < 32 ? 4 * MIB
                                        : MIB) &&
@@ -272,8 +299,6 @@ static int64_t slow_bytes_of(const GatherPlan *plan, bool repeats) {
     enum { IN_VECTORS = 3, PACKED = 10, STRIDED = 20 }; // for each step
     const Loop *loop = &plan->loop;
     const Axis *items = innermost(loop);
-    if (loop->rank > 1 && stretches(items - 1, items, plan->width, (uint64_t)plan->rule.size - 1))
-        return 0;
     if (repeats)
         return STRIDED * (loop->count / loop->axes[0].size) * reachable(plan->rule) +
                STRIDED * loop->axes[0].size;
@@ -292,6 +317,10 @@ static Status run_gather(Call *call, const GatherPlan *plan, bool prefetches) {
     work.indivisible = slices || has_few_rows(plan);
     work.slow_bytes = slow_bytes_of(plan, work.indivisible);
     work.units = work.indivisible ? call->cores : work.units;
+    const Axis *items = innermost(&plan->loop);
+    if (plan->loop.rank > 1 &&
+        stretches(items - 1, items, plan->width, (uint64_t)plan->rule.size - 1))
+        work.slow_bytes = work.bytes = plan->loop.count * plan->width / 2; // as quick as a fill
     Launch launch;
     TRY(call_launch(call, work, &launch));
     Gather job;

@@ -129,9 +129,11 @@ static int crossing_axis(const Loop *loop) {
 // True if one input is a row that every line repeats, and the other arrays are dense. The row is
 // staged only once and the others not at all, so it pays to flatten longer lines.
 static bool repeats_a_row(const MapPlan *plan) {
-    const Axis *axes = plan->loop.axes;
     int64_t size = dtype_size(plan->dtype);
-    if (plan->loop.rank != 2 || plan->loop.count * size <= INT64_C(4) * BUFFER_BYTES)
+    if (plan->loop.rank < 2)
+        return false;
+    const Axis *axes = innermost(&plan->loop) - 1;
+    if (axes[0].size * axes[1].size * size <= INT64_C(4) * BUFFER_BYTES)
         return false;
     int dense = axes[0].stride.of[IN] ? IN : AUX;
     return axes[0].stride.of[IN + AUX - dense] == 0 &&

@@ -71,7 +71,7 @@ static void plan_columns(Reduce *job, int cores) {
     int64_t count = job->entries->count;
     job->copies = 1;
     job->crosses =
-        line < NARROWEST_ROW || line * count < 128 || entries_are_finest(job->folder.plan);
+        line < NARROWEST_ROW || line * count < 64 || entries_are_finest(job->folder.plan);
     int64_t widest =
         job->crosses ? clamp(16 * KIB / job->folder.size / greatest(count, 1) / 32 * 32, 64, SLOTS)
                      : most_columns(job);

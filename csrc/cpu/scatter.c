@@ -40,7 +40,8 @@ static void scatter_tiles(Scatter *job, const Loop *loop, Offsets start, Owned o
 
 static void scatter_block(void *context, Block block) {
     Scatter *job = context;
-    Owned owned = {block.begin, block.end};
+    Owned owned = {block.begin,
+                   block.end < reachable(job->plan->rule) ? block.end : job->plan->rule.size};
     Offsets start = {{0}};
     Loop loop;
     loop_copy(&loop, &job->loop);
@@ -218,7 +219,8 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
                   (is_extreme(plan->op) && has_hot_position(plan, items));
     choose_axes(&job, span);
     Work work = scatter_work(plan);
-    work.units = job.split_axis == NO_AXIS ? plan->rule.size : job.loop.axes[job.split_axis].size;
+    work.units =
+        job.split_axis == NO_AXIS ? reachable(plan->rule) : job.loop.axes[job.split_axis].size;
     work.indivisible = job.split_axis == NO_AXIS;
     // A single element takes as long as this many bytes of a row do.
     if (job.columns == 1 && !work.indivisible && innermost(&job.loop)->stride.of[AUX])

@@ -140,9 +140,14 @@ static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t cou
     if (!indices.stride && (!read_positions(wide, indices, 1, plan->rule, &job->bad) ||
                             wide[0] < owned.low || wide[0] >= owned.high))
         return count;
+    if (!indices.stride && plan->op == OP_SET && stride.of[OUT]) {
+        char *out = plan->out + at.of[OUT] + wide[0] * plan->rows.axes[0].stride.of[IN];
+        copy_run(run_at(out, stride.of[OUT], plan->out_format), in, count);
+        return count;
+    }
     bool shared = indices.stride && !owns_all(job, owned);
     // Part of one row of the target is combined in vectors.
-    bool vectors = plan->op != OP_SET && !indices.stride && stride.of[OUT] == job->format.size;
+    bool vectors = !indices.stride && stride.of[OUT] == job->format.size;
     bool stages = job->staged || ((vectors || shared) && in.stride != in.format.size);
     if (stages || shared || (indices.stride && !is_packed(indices, dtype)))
         count = least(count, STAGE);
@@ -160,11 +165,6 @@ static int64_t scatter_run(Scatter *job, Offsets at, Offsets stride, int64_t cou
         Updates row = {
             run.out + wide[0] * run.pitch, run.in, &(int64_t){0}, &(int64_t){0}, 1, count};
         LOOPS(update_loops)->apply(plan->op, job->format, &row);
-        return count;
-    } else if (job->format.dtype == OPAQUE) {
-        LOOPS(move_loops)
-            ->copy(run.out + wide[0] * run.pitch, run.out_step, run.in, run.in_step, count,
-                   job->format.size);
         return count;
     }
     return LOOPS(update_loops)->run(plan->op, job->format, &run);

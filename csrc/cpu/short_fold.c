@@ -282,12 +282,21 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     return along ? fold_along_lines : fold_down_columns;
 }
 
+// Down columns, each result takes its entries in the same steps as it does one by one. The general
+// way folds very few entries down columns too, but of more it may let a later zero win a tie.
+static bool agrees_with_one_by_one(const FoldPlan *plan, ShortFold *usual) {
+    const Fold f = plan->fold;
+    bool by_columns = usual ? usual == fold_down_columns : plan->entries.count <= 8;
+    if (f.kind < FOLD_SUM)
+        return usual || by_columns || !is_float(f.dtype) || f.kind == FOLD_POSITION;
+    bool two_passes = f.kind == FOLD_MOMENTS && f.dtype == FLOAT64;
+    return by_columns && plan->entries.rank == 1 && !two_passes;
+}
+
 ShortFold *idle_fold_for(const FoldPlan *plan, ShortFold *usual) {
     enum { MOST_ELEMENTS = 4096 };
     int64_t count = plan->kept.count * plan->entries.count;
     bool pays = usual != fold_one_by_one && usual != fold_one_line && count <= MOST_ELEMENTS;
-    return pays && count && plan->fold.kind < FOLD_SUM && is_direct(plan) && plan->kept.rank <= 2 &&
-                   plan->entries.rank <= 2 && has_plain_results(plan)
-               ? fold_one_by_one
-               : NULL;
+    bool able = count && reads_one_by_one(plan) && plan->kept.rank <= 2 && plan->entries.rank <= 2;
+    return pays && able && agrees_with_one_by_one(plan, usual) ? fold_one_by_one : NULL;
 }

@@ -110,6 +110,17 @@ INLINE int64_t small_count(const Shape *shape, int64_t most) {
     return count > most ? 0 : count;
 }
 
+// True if the clock has ticked since this was last asked, which it does every few milliseconds.
+// That is far cheaper to read than the time is.
+INLINE bool follows_a_pause(void) {
+    static HOT_DATA long last_tick;
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    bool ticked = now.tv_nsec != last_tick;
+    last_tick = now.tv_nsec;
+    return ticked;
+}
+
 INLINE bool is_small_job(int64_t bytes, int64_t limit) {
     return bytes && (bytes < limit || (bytes < LONE_FACTOR * limit && pool_leaves_job()));
 }

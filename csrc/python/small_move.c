@@ -55,7 +55,7 @@ INLINE bool gather_nest(GatherTile *tile, const View *out, const View *x, const 
         moved.out += at.of[OUT];
         moved.in += at.of[IN];
         moved.indices += at.of[AUX];
-        if (LOOPS(gather_loops)->gather(&moved, NULL) < steps)
+        if (cpu_gather_tile(&moved, NULL) < steps)
             return false;
     }
     return true;

@@ -16,7 +16,6 @@ typedef struct {
     int ndim, result_ndim;
     int64_t shift; // of the plan's input from the array's
     ShortFold *fold, *idle_fold;
-    long last_tick;
     struct {
         int64_t size, stride, result_size;
     } axis[SMALL_NDIM];
@@ -141,19 +140,10 @@ static __attribute__((noinline)) bool plan_anew(Planned *p, const View *x, uint6
     return p->axes;
 }
 
-// The coarse clock ticks every few milliseconds, and costs next to nothing to read.
-INLINE bool follows_a_pause(Planned *p) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
-    bool ticked = now.tv_nsec != p->last_tick;
-    p->last_tick = now.tv_nsec;
-    return ticked;
-}
-
 INLINE bool run_planned(Planned *p) {
     if (__builtin_expect(p->settles, 0) && fold_if_settled_early(&p->plan))
         return true;
-    ShortFold *fold = p->idle_fold && follows_a_pause(p) ? p->idle_fold : p->fold;
+    ShortFold *fold = p->idle_fold && follows_a_pause() ? p->idle_fold : p->fold;
     if (__builtin_expect(!fold, 0))
         return p->small && reduce_on_back_end(&p->plan);
     fold(&p->plan);

@@ -146,7 +146,8 @@ INLINE void prefetch_strip(Strip s, const Bags *b, int64_t i) {
     int64_t next = b->rows[i + s.rows_ahead] * b->pitch + s.bytes_ahead;
     UNROLLED
     for (int64_t at = 0; at < bytes; at += CACHE_LINE)
-        prefetch(b->in, next + (at + CACHE_LINE < bytes / spacing ? at : least(at, last_byte)));
+        prefetch(b->in,
+                 next + (at == 0 || at + CACHE_LINE < bytes / spacing ? at : least(at, last_byte)));
     prefetch(b->in, next + last_byte);
     if (s.chunks > 1)
         prefetch(b->rows + i, 2 * KIB);
@@ -302,9 +303,10 @@ INLINE Strip strip_of(int shape, int use, DType source, uint64_t flip, int64_t c
                                                 source,
                                                 1,
                                                 false,
-                                                columns % lanes,
+                                                columns & (lanes - 1),
                                                 columns,
-                                                columns * dtype_size(source) <= VECTOR_BYTES / 2}
+                                                VECTOR_BYTES == CACHE_LINE &&
+                                                    columns * dtype_size(source) <= VECTOR_BYTES / 2}
            : shape == ONE_LOOSE_CHUNK ? (Strip){f, source, 1, true, columns, columns}
            : shape == FOUR_LOOSE_CHUNKS
                ? (Strip){f, source, 4, true, lanes, columns}

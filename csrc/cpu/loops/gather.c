@@ -179,27 +179,7 @@ static __attribute__((noinline)) int64_t gather_tuned(const GatherTile *tile,
     return done;
 }
 
-// The tile has one index, and its lines lie side by side in the source, as a pixel's channels may.
-static bool is_transposed_slice(const GatherTile *tile) {
-    return tile->lines.stride.of[IN] == tile->width && !tile->lines.stride.of[AUX] &&
-           !tile->items.stride.of[AUX] && tile->items.stride.of[OUT] == tile->width &&
-           tile->lines.size >= 16 && tile->items.size >= 16;
-}
-
-static __attribute__((noinline)) int64_t transpose_slice(const GatherTile *tile) {
-    uint64_t index = load_once(tile->index_size, tile->indices, 0);
-    if (index > tile->last)
-        return 0;
-    THIS_ISA(move_loops)
-        .transpose(tile->out, tile->lines.stride.of[OUT], tile->in + (int64_t)index * tile->scale,
-                   tile->items.stride.of[IN], tile->lines.size, tile->items.size, tile->width);
-    return tile->lines.size * tile->items.size;
-}
-
 static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
-    if (is_transposed_slice(tile))
-        return transpose_slice(tile);
-
     if (picks_fields(&tile->lines, &tile->items, tile->width))
         return gather_fields(tile);
     if (stretches(&tile->lines, &tile->items, tile->width, tile->last))

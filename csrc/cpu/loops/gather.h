@@ -83,7 +83,7 @@ INLINE bool stretches(const Axis *lines, const Axis *items, int64_t width, uint6
     const int64_t *pitch = lines->stride.of;
     return last == 0 && lines->size >= 48 && !pitch[AUX] && !items->stride.of[IN] && width <= 8 &&
            is_power_of_two(width) && items->stride.of[OUT] == width &&
-           pitch[OUT] == items->size * width;
+           pitch[OUT] == items->size * width && !picks_fields(lines, items, width);
 }
 
 // True if the loops have a way with such lines, however short they are.

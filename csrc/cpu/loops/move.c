@@ -109,12 +109,17 @@ static void nest(char *to, const char *from, const Axis *const axes[NEST_RANK], 
 }
 
 INLINE void stretch_all(int64_t size, char *to, const char *from, Axis lines) {
-    typedef uint64_t Copies __attribute__((vector_size(STRETCH_SPILL)));
+    typedef uint8_t Copies __attribute__((vector_size(STRETCH_SPILL)));
+    typedef uint16_t Copies16 __attribute__((vector_size(STRETCH_SPILL)));
+    typedef uint32_t Copies32 __attribute__((vector_size(STRETCH_SPILL)));
+    typedef uint64_t Copies64 __attribute__((vector_size(STRETCH_SPILL)));
     const int64_t pitch = lines.stride.of[OUT];
     for (int64_t line = 0; line < lines.size; line++, to += pitch, from += lines.stride.of[IN]) {
-        Copies copies;
-        for (int k = 0; k < STRETCH_SPILL / size; k++)
-            store_bits(size, &copies, k, load_bits(size, from, 0));
+        const uint64_t bits = load_bits(size, from, 0);
+        const Copies copies = size == 1   ? (Copies){0} + (uint8_t)bits
+                              : size == 2 ? (Copies)((Copies16){0} + (uint16_t)bits)
+                              : size == 4 ? (Copies)((Copies32){0} + (uint32_t)bits)
+                                          : (Copies)((Copies64){0} + bits);
         memcpy(to, &copies, sizeof copies);
 #pragma GCC unroll 1
         for (int64_t at = STRETCH_SPILL; at < pitch; at += STRETCH_SPILL) {

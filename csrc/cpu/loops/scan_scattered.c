@@ -177,8 +177,8 @@ INLINE void scan_scattered(DType dtype, bool writes, ScanTile tile) {
 #ifdef __AVX512F__
     // In place, each load would wait for the store before it, whose unused lanes it overlaps.
     const int64_t *apart = axes[ITEMS].stride.of;
-    if (axes[ITEMS].size > 1 && axes[ITEMS].size < SCAN_GROUP && apart[IN] == dtype_size(dtype) &&
-        apart[OUT] == result_size(dtype) && tile.out != tile.in) {
+    if (axes[ITEMS].size > (is_float(dtype) ? 1 : 2) && axes[ITEMS].size < SCAN_GROUP &&
+        apart[IN] == dtype_size(dtype) && apart[OUT] == result_size(dtype) && tile.out != tile.in) {
         scan_few_columns(dtype, writes, tile);
         return;
     }

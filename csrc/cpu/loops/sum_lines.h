@@ -44,10 +44,10 @@ INLINE Sums sum_in_lanes(Fold f, DType source, const char *line, int64_t length,
         sums[k] = (Sums){(DoubleChunk)neutral_lanes(f, FLOAT64)};
     int64_t left = length;
     if (left >= SHORTEST_WIDE_LINE) {
-        for (; left >= 2 * wide; left -= 2 * wide, line += 2 * wide * size) {
-            prefetch_stream(line, STREAM_AHEAD, 2 * wide * size);
+#pragma GCC unroll 1
+        for (; left >= wide; left -= wide, line += wide * size) {
+            prefetch_stream(line, STREAM_AHEAD, wide * size);
             add_step(f, source, sums, line, wide, wide, missing);
-            add_step(f, source, sums, line + wide * size, wide, wide, missing);
         }
         halve_chunks(f, sums, wide, narrow);
     }
