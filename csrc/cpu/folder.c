@@ -122,7 +122,8 @@ void folder_rows(const Folder *folder, Partials all, const Entries *entries, int
     if (entries->in == buffer || (folder->in_fold_dtype && stride == folder->size))
         folder->loops->rows(all, entries, folder->plan);
     else if (stride == 2 && !entries->slots && !folder->plan->in_format.swapped &&
-             has_half_loops(folder->plan) && !folder->plan->fold.skipna &&
+             has_half_loops(folder->plan) &&
+             !(folder->plan->fold.skipna && needs_counts(folder->plan->finish)) &&
              LOOPS(exact_loops)->half_rows)
         LOOPS(exact_loops)->half_rows(all, entries, folder->plan);
     else

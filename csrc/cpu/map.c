@@ -4,6 +4,7 @@
 #include <stdalign.h>
 
 #include "cpu/drivers.h"
+#include "cpu/loops/vector.h"
 #include "cpu/stage.h"
 #include "cpu/tiling.h"
 #include "plan/map.h"
@@ -97,6 +98,8 @@ static void map_tiles(void *context, Block block) {
             tile_unstage(&tile, plan->data[OUT] + tile.at.of[OUT], plan->formats[OUT],
                          buffers[OUT].bytes, plan->dtype);
     }
+    if (job->stream)
+        finish_streaming();
 }
 
 static bool suits_loop(const MapPlan *plan, int array, Axis items) {
@@ -206,6 +209,8 @@ static void map_one_line(void *context, Block block) {
     int64_t stretch = plain ? end : STRETCH_BYTES / dtype_size(plan->dtype);
     for (int64_t first = block.begin * LINE_UNIT; first < end; first += stretch)
         map_stretch(plan, first, least(stretch, end - first));
+    if (streams(plan))
+        finish_streaming();
 }
 
 Status cpu_map(Call *call, const MapPlan *plan) {

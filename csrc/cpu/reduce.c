@@ -196,6 +196,17 @@ static bool goes_along_lines(const Reduce *job) {
     return job->copies == 0 && entries_are_finest(job->folder.plan) && !interleaved;
 }
 
+// Where results interleave, the same part of each line comes in turn. Else two cores would write
+// the same cache lines.
+static Range tile_of(const Reduce *job, int64_t number) {
+    const Loop *kept = &job->folder.plan->kept;
+    const int64_t stretch = tile_stretch(job);
+    if (results_interleave(kept) && job->pieces == 1 && stretch == kept->axes[1].size)
+        number = number % kept->axes[0].size * ceil_div(stretch, job->tile_span) +
+                 number / kept->axes[0].size;
+    return cut(stretch, job->tile_span, number);
+}
+
 static void reduce_block(void *context, Block block) {
     const Reduce *job = context;
     Workspace space;
@@ -206,7 +217,7 @@ static void reduce_block(void *context, Block block) {
     int64_t inner = first - outer * span;
     for (int64_t unit = block.begin; unit < block.end; unit++) {
         int64_t piece = along ? inner : outer;
-        Range steps = cut(tile_stretch(job), job->tile_span, along ? outer : inner);
+        Range steps = tile_of(job, along ? outer : inner);
         Range entries = cut(job->stretch, job->span, piece);
         (job->copies == 0   ? fold_lines
          : job->copies == 1 ? fold_columns

@@ -126,7 +126,9 @@ static const Loop *merge_for_reading(Loop *merged, const Loop *kept) {
 void cut_reduction(Reduce *job, const FoldPlan *plan, int cores) {
     folder_open(&job->folder, plan);
     job->exact = exact_lines_for(plan);
-    job->kept = plan->kept.rank > 1 ? merge_for_reading(&job->merged, &plan->kept) : &plan->kept;
+    bool apart = results_interleave(&plan->kept) && innermost(&plan->kept)->size >= 1024;
+    job->kept =
+        plan->kept.rank > 1 && !apart ? merge_for_reading(&job->merged, &plan->kept) : &plan->kept;
     job->entries = &plan->entries;
     job->copies = job->first_unit = 0;
     job->crosses = false;

@@ -26,4 +26,9 @@ INLINE int64_t tile_stretch(const Reduce *job) {
     return job->crosses || job->tile_span >= line ? job->kept->count : line;
 }
 
+// True if the lines of results lie among one another, as for a Fortran input.
+INLINE bool results_interleave(const Loop *kept) {
+    return kept->rank == 2 && kept->axes[0].stride.of[OUT] < kept->axes[1].stride.of[OUT];
+}
+
 void cut_reduction(Reduce *job, const FoldPlan *plan, int cores);

@@ -105,8 +105,10 @@ bool prefers_ids(const Call *call, Operator op, const View *x, int axis, int64_t
             finer *= x->shape.dims[d];
     bool lines_pay = count >= 16 || view_count(x) <= 4 * count;
     // Wider rows are quicker by a grouping, once that has been made.
-    bool narrow = finer <= 3 || (finer <= 6 && (op == OP_SUM || op == OP_MEAN) && size > 1 &&
-                                 size * finer <= CACHED_BINS && count >= 2 * size);
+    bool adds = op == OP_SUM || op == OP_MEAN;
+    bool narrow =
+        finer <= 3 || (finer <= 6 && (adds || (is_extreme(op) && view_bytes(x) >= 8 * MIB)) &&
+                       size > 1 && size * finer <= CACHED_BINS && count >= 2 * size);
     return call->backend->bins && narrow && lines_pay && size <= 2 * count;
 }
 

@@ -260,9 +260,3 @@ INLINE void stream_chunk(char *out, Chunk chunk) {
     store_chunk(1, out, VECTOR_BYTES, chunk);
 #endif
 }
-
-INLINE void finish_streaming(void) {
-#ifdef __AVX2__
-    _mm_sfence();
-#endif
-}

@@ -102,6 +102,8 @@ static void half_lines(Partials all, const Lines *lines, const FoldPlan *plan) {
 static void half_rows(Partials all, const Entries *entries, const FoldPlan *plan) {
     if (plan->fold.kind == FOLD_PRODUCT)
         fold_rows_of((Fold){FOLD_PRODUCT, FLOAT32}, FLOAT16, all, *entries);
+    else if (plan->fold.skipna)
+        fold_rows_of((Fold){FOLD_SUM, FLOAT32, true}, FLOAT16, all, *entries);
     else
         fold_rows_of((Fold){FOLD_SUM, FLOAT32}, FLOAT16, all, *entries);
 }

@@ -92,8 +92,6 @@ static void map(Operator op, DType dtype, const MapLines *lines) {
     default:
         break;
     }
-    if (lines->stream)
-        finish_streaming();
 }
 
 const MapLoops THIS_ISA(map_loops) = {map};

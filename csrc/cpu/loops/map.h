@@ -12,7 +12,7 @@ enum { SHORT_LINE_BYTES = 32 };
 typedef struct {
     char *data[LOOP_ARRAYS];
     Axis lines, items;
-    bool stream; // write around the cache
+    bool stream; // write around the cache; the caller must finish_streaming
     bool uncached;
 } MapLines;
 

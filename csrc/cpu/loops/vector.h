@@ -193,3 +193,10 @@ INLINE void prefetch_bytes(const void *base, int64_t offset, int64_t bytes) {
 INLINE void prefetch_row(const void *base, int64_t offset, int64_t bytes) {
     prefetch_bytes(base, offset, least(bytes, 1024));
 }
+
+// Makes what this thread has written around the cache visible to the others. It waits for memory.
+INLINE void finish_streaming(void) {
+#ifdef __x86_64__
+    _mm_sfence();
+#endif
+}
