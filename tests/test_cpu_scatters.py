@@ -211,7 +211,7 @@ def test_one_crowded_line_among_sparse_ones(rng, axis, size, hot):
 def test_sums_into_far_more_elements_than_entries(cases):
     for rng in cases:
         dtype = np.dtype(pick(rng, ["f2", "f4"]))
-        lines, count = pick(rng, [(1, 70), (1, 600), (1, 9000), (3, 700)])
+        lines, count = pick(rng, [(1, 70), (1, 600), (1, 9000), (3, 700), (1, 70_000)])
         size, mode = 20 * count, pick(rng, ["raise", "wrap", "drop"])
         idx = random_indices(rng, (lines, count), size, mode)
         idx[:, ::2] = idx[:, :1]
@@ -252,3 +252,20 @@ def test_rows_that_are_packed_from_several_axes(cases):
         launch = simtops.Launch(pick(rng, [1, 3]))
         idx = idx.astype(pick(rng, ["i1", "u1", "i8"] if size > 127 else ["i8"]))
         check(rng, "scatter", (size, *row), idx, 0, op=op, dtype=dtype, launch=launch)
+
+
+def test_a_long_sparse_sum_with_many_hot_elements(rng):
+    size, count = 3_000_000, 2**19
+    hot = np.repeat(rng.choice(size, 5000, replace=False), 70)
+    idx = np.concatenate([hot, rng.integers(size, size=count - len(hot) - 5000), np.full(5000, 9)])
+    target = np.zeros(size, "f4")
+    target[9] = 2**24
+    simtops.scatter(target, idx, np.ones(count, "f4"), op="sum")
+    expected = np.bincount(idx, minlength=size)
+    assert target[9] == np.float32(2**24 + expected[9])
+    assert_same(np.delete(target, 9), np.delete(expected, 9).astype("f4"))
+    idx[-1] = size
+    before = target.copy()
+    with pytest.raises(IndexError):
+        simtops.scatter(target, idx, np.ones(count, "f4"), op="sum")
+    assert_same(target, before)

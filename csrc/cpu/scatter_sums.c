@@ -8,36 +8,76 @@
 typedef struct {
     const ScatterPlan *plan;
     Loop lines, entries;
-    Totals model;
+    Totals totals;
+    Census census; // of a long float32 line, in which only elements with many terms get totals
+    bool takes_census;
     char *tables; // `bytes` for each worker
     int64_t bytes;
     BadIndex bad;
 } Sums;
 
-static void add_line(Sums *job, Totals totals, Offsets at) {
+static int shift_for(int64_t cells) { return __builtin_clzll((uint64_t)(cells - 1) | 1); }
+
+static bool take_census(Sums *job, Census census, Flat indices) {
+    memset(census.hits, 0, (size_t)cells_for(census.shift));
+    for (int64_t first = 0; first < job->entries.count; first += STAGE) {
+        int64_t positions[STAGE];
+        int64_t count = least(STAGE, job->entries.count - first);
+        if (!flat_positions(positions, indices, first, count, job->plan->rule, &job->bad))
+            return false;
+        LOOPS(total_loops)->count(census, positions, count);
+    }
+    return true;
+}
+
+static void add_line(Sums *job, Totals totals, Census census, Offsets at) {
     const ScatterPlan *plan = job->plan;
     const TotalLoops *loops = LOOPS(total_loops);
     Flat indices = flat_of(&job->entries, AUX, plan->indices + at.of[AUX], plan->index_format);
     Flat values = flat_of(&job->entries, IN, plan->in + at.of[IN], plan->in_format);
-    memset(totals.cells, 0, (size_t)cell_count(&totals) * sizeof *totals.cells);
+    char *out = plan->out + at.of[OUT];
+    const int64_t pitch = plan->rows.axes[0].stride.of[IN];
+    if (job->takes_census && !take_census(job, census, indices))
+        return;
+    memset(totals.cells, 0, (size_t)cells_for(totals.shift) * sizeof *totals.cells);
     for (int64_t first = 0; first < job->entries.count; first += STAGE) {
         int64_t positions[STAGE];
-        float terms[STAGE];
+        float buffer[STAGE];
         int64_t count = least(STAGE, job->entries.count - first);
         if (!flat_positions(positions, indices, first, count, plan->rule, &job->bad))
             return;
-        loops->add(&totals, positions, flat_read(terms, totals.dtype, values, first, count), count);
+        const char *terms = flat_read(buffer, totals.dtype, values, first, count);
+        if (job->takes_census) {
+            terms = memmove(buffer, terms, (size_t)count * sizeof(float));
+            count = loops->add_rare(census, out, pitch, positions, buffer, count);
+        }
+        loops->add(&totals, positions, terms, count);
     }
-    loops->merge(&totals, plan->out + at.of[OUT], plan->rows.axes[0].stride.of[IN]);
+    loops->merge(&totals, out, pitch);
 }
 
 static void add_lines(void *context, Block block) {
     Sums *job = context;
-    Totals totals = job->model;
+    Totals totals = job->totals;
+    Census census = job->census;
     totals.totals = (Total *)(job->tables + block.worker * job->bytes);
     totals.cells = (uint32_t *)(totals.totals + job->entries.count);
+    census.hits = (uint8_t *)(totals.cells + cells_for(totals.shift));
     for (int64_t line = block.begin; line < block.end; line++)
-        add_line(job, totals, locate(&job->lines, line));
+        add_line(job, totals, census, locate(&job->lines, line));
+}
+
+static void size_tables(Sums *job) {
+    const int64_t count = job->entries.count;
+    job->takes_census = count > MOST_HASHED_TERMS;
+    job->census = (Census){NULL, shift_for(job->takes_census ? count / 8 : 1)};
+    // Each collision is a mispredicted branch, so a table that stays in the cache is kept emptier.
+    // After a census, few of the terms start a total.
+    int64_t cells = job->takes_census ? count + count / 4 : clamp(64 * KIB, 2 * count, 8 * count);
+    job->totals = (Totals){job->plan->out_format.dtype, shift_for(cells)};
+    job->bytes = round_up(count * (int64_t)sizeof(Total) + cells_for(job->totals.shift) * 4 +
+                              cells_for(job->census.shift),
+                          CACHE_LINE);
 }
 
 Status cpu_scatter_sums(Call *call, const ScatterPlan *plan) {
@@ -53,11 +93,7 @@ Status cpu_scatter_sums(Call *call, const ScatterPlan *plan) {
     }
     loop_close(&job.lines);
     loop_close(&job.entries);
-    const int64_t count = job.entries.count;
-    // Each collision is a mispredicted branch, so a table that stays in the cache is kept emptier.
-    const uint64_t cells = (uint64_t)clamp(64 * KIB, 2 * count, 8 * count);
-    job.model = (Totals){plan->out_format.dtype, __builtin_clzll(cells - 1)};
-    job.bytes = round_up(count * (int64_t)sizeof(Total) + cell_count(&job.model) * 4, CACHE_LINE);
+    size_tables(&job);
     Work work = scatter_work(plan);
     work.units = job.lines.count;
     work.slow_bytes = 48 * plan->loop.count;

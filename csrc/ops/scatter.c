@@ -217,12 +217,13 @@ static bool gains_from_bins(const Scatter *job) {
     return (job->along && count >= 8 * (size + 16)) || has_narrow_rows(job);
 }
 
-// A hash table beats sorting while it stays in the cache, and each line repays its setting up.
+// A hash table beats sorting if each line repays its setting up.
 static bool suits_totals(const Scatter *job) {
     const Placement *p = &job->placed;
     int64_t lines = view_count(&p->values) / job->count;
     return job->op == OP_SUM && p->rows.rank == 1 && !p->target.format.swapped &&
-           job->count <= 64 * KIB && (job->along ? job->count >= 16 || lines <= 4 : lines == 1);
+           job->count <= (p->target.format.dtype == FLOAT32 ? INT32_MAX : MOST_HASHED_TERMS) &&
+           (job->along ? job->count >= 16 || lines <= 4 : lines == 1);
 }
 
 // Sums and products that would lose accuracy in place, unless few terms meet.

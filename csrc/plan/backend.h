@@ -33,7 +33,8 @@ typedef struct Backend {
     Status (*bins)(Call *call, const struct FoldPlan *plan);
     Status (*scatter_winners)(Call *call, const struct ScatterPlan *plan); // see is_overwritten
     // CPU only. Sums of floats narrower than float64, into a native target whose rows lie evenly.
-    // Each line has fewer than 2^32 entries, and is written once they have all been read.
+    // Only a float32 line may have more than MOST_HASHED_TERMS entries, and then fewer than 2^32.
+    // Each line's indices are checked before it is written.
     Status (*scatter_sums)(Call *call, const struct ScatterPlan *plan);
     // CPU only. Says whether some position may be named more than `most` times, at most 127.
     // The offsets IN number the lines whose positions count apart.

@@ -7,6 +7,9 @@
 // So few rows of a target stay in the cache, a long stretch of each at a time.
 enum { FEW_TARGET_ROWS = 8 };
 
+// The sums of so many terms fit a hash table in the cache.
+enum { MOST_HASHED_TERMS = 65536 };
+
 // A scatter with its three arrays in one shape.
 typedef struct {
     View target; // stays put along the entry axes

@@ -1,7 +1,7 @@
 // Float64 totals for the few positions of a line that a scatter names, found through a hash table.
 #pragma once
 
-#include "core/dtype.h"
+#include "core/fold.h"
 #include "cpu/isa.h"
 
 typedef struct {
@@ -17,7 +17,19 @@ typedef struct {
     int64_t used;
 } Totals;
 
+// Counts the terms of a line's elements, up to one more than LONGEST_NARROW_RUN. Positions share
+// the counts by a hash, which can only overstate them.
 typedef struct {
+    uint8_t *hits;
+    int shift;
+} Census;
+
+typedef struct {
+    void (*count)(Census census, const int64_t *positions, int64_t count);
+    // Adds in place the float32 terms of elements that get few. Moves the others to the front, and
+    // returns how many they are. Takes up to 512.
+    int64_t (*add_rare)(Census census, char *out, int64_t pitch, int64_t *positions, float *terms,
+                        int64_t count);
     // Leaves out the terms whose position is NOWHERE.
     void (*add)(Totals *totals, const int64_t *positions, const char *terms, int64_t count);
     // Adds each total to out + position * pitch, rounding once.
@@ -26,4 +38,4 @@ typedef struct {
 
 DECLARE_LOOPS(TotalLoops, total_loops);
 
-INLINE int64_t cell_count(const Totals *totals) { return INT64_C(1) << (64 - totals->shift); }
+INLINE int64_t cells_for(int shift) { return INT64_C(1) << (64 - shift); }
