@@ -33,8 +33,7 @@ static bool stage_column(const MapPlan *plan, const Axis *axes, int array, const
                          char *buffer) {
     int64_t size = dtype_size(plan->dtype);
     Axis lines = {axes[LINES].size, {{axes[ITEMS].size * size, axes[LINES].stride.of[array]}}};
-    if (axes[ITEMS].stride.of[array] || lines.stride.of[OUT] > SHORT_LINE_BYTES ||
-        !same_format(plan->formats[array], native(plan->dtype)))
+    if (axes[ITEMS].stride.of[array] || !same_format(plan->formats[array], native(plan->dtype)))
         return false;
     for (int64_t slab = 0; slab < axes[SLABS].size; slab++)
         LOOPS(move_loops)
@@ -129,19 +128,20 @@ static int crossing_axis(const Loop *loop) {
     return NOWHERE;
 }
 
-// True if one input is a row that every line repeats, and the other arrays are dense. The row is
-// staged only once and the others not at all, so it pays to flatten longer lines.
-static bool repeats_a_row(const MapPlan *plan) {
+// Lines of fewer bytes are flattened. Where one input is a row or a column that is stretched over
+// the other, dense arrays, only that one is staged, so it pays for longer lines.
+static int64_t flattened_below(const MapPlan *plan) {
     int64_t size = dtype_size(plan->dtype);
     if (plan->loop.rank < 2)
-        return false;
+        return SHORT_LINE_BYTES;
     const Axis *axes = innermost(&plan->loop) - 1;
-    if (axes[0].size * axes[1].size * size <= INT64_C(4) * BUFFER_BYTES)
-        return false;
-    int dense = axes[0].stride.of[IN] ? IN : AUX;
-    return axes[0].stride.of[IN + AUX - dense] == 0 &&
-           axes[0].stride.of[dense] == axes[1].size * axes[1].stride.of[dense] &&
-           axes[0].stride.of[OUT] == axes[1].size * axes[1].stride.of[OUT];
+    int dense = axes[0].stride.of[IN] && axes[1].stride.of[IN] ? IN : AUX;
+    if (axes[0].size * axes[1].size * size <= INT64_C(4) * BUFFER_BYTES ||
+        axes[0].stride.of[dense] != axes[1].size * axes[1].stride.of[dense] ||
+        axes[0].stride.of[OUT] != axes[1].size * axes[1].stride.of[OUT])
+        return SHORT_LINE_BYTES;
+    const int other = IN + AUX - dense;
+    return !axes[0].stride.of[other] ? 512 : !axes[1].stride.of[other] ? 128 : SHORT_LINE_BYTES;
 }
 
 static void cut_tiles(Job *job) {
@@ -161,7 +161,7 @@ static void cut_tiles(Job *job) {
     }
     const int64_t fewest_flattened_lines = 16;
     job->flat = plan->loop.count >= fewest_flattened_lines * axes[ITEMS].size &&
-                axes[ITEMS].size * size < (repeats_a_row(plan) ? 512 : SHORT_LINE_BYTES);
+                axes[ITEMS].size * size < flattened_below(plan);
     // Only a tile that crosses can have gaps where the whole array has none.
     const int64_t sizes[TILE_RANK] = {axes[SLABS].size, axes[LINES].size, axes[ITEMS].size};
     bool buffered = crossing != NOWHERE;

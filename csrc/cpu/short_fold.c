@@ -243,6 +243,23 @@ void prepare_vector_fold(VectorFold *vector, const FoldPlan *model) {
                            model->out_format.dtype};
 }
 
+static int64_t packed_steps(const FoldPlan *plan, const Loop *loop) {
+    return innermost(loop)->stride.of[IN] == plan->in_format.size ? innermost(loop)->size : 0;
+}
+
+// Staging short, strided lines takes longer than comparing or adding integers does.
+static bool is_quicker_unstaged(const FoldPlan *plan) {
+    int64_t packed = greatest(packed_steps(plan, &plan->kept), packed_steps(plan, &plan->entries));
+    bool scattered =
+        plan->kept.rank + plan->entries.rank > 2
+            ? packed < 8
+            : !packed && plan->entries.count < SHORTEST_VECTOR_LINE && entries_are_finest(plan);
+    return scattered && plan->fold.kind < FOLD_SUM && is_direct(plan) &&
+           plan->in_format.size >= 4 &&
+           plan->kept.count * plan->entries.count <=
+               (int64_t)FEW_ELEMENTS * (plan->fold.kind == FOLD_EXTREME ? 4 : 8);
+}
+
 HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     int64_t results = plan->kept.count;
     int64_t entries = plan->entries.count;
@@ -264,13 +281,7 @@ HOT ShortFold *short_fold_for(const FoldPlan *plan) {
                        plan->kept.axes[0].stride.of[IN] == entries * plan->in_format.size;
     if (count <= FEW_ELEMENTS && !long_lines && !wide_rows && !many_fields)
         return reads_one_by_one(plan) ? fold_one_by_one : stage_and_fold_one_by_one;
-    // Staging three axes takes longer than comparing does.
-    if (plan->kept.rank + plan->entries.rank > 2 && plan->fold.kind < FOLD_SUM && is_direct(plan) &&
-        plan->in_format.size >= 4 && count <= 8 * FEW_ELEMENTS &&
-        greatest(innermost(&plan->kept)->size *
-                     (innermost(&plan->kept)->stride.of[IN] == plan->in_format.size),
-                 innermost(&plan->entries)->size *
-                     (innermost(&plan->entries)->stride.of[IN] == plan->in_format.size)) < 8)
+    if (is_quicker_unstaged(plan))
         return fold_one_by_one;
     bool along = long_lines || (!wide_rows && entries >= SHORTEST_VECTOR_LINE &&
                                 (results < 8 || entries_are_finest(plan)));

@@ -41,10 +41,22 @@ INLINE int64_t copy_packed_by(int64_t index_size, int64_t bytes, const GatherTil
     return WITH_WORD(bytes, copy_packed_rows, index_size, tile, packed, number);
 }
 
+static void pack_slice(Line line, const Axis *parts, const Axis *items, int64_t width) {
+    const MoveLoops *loops = &THIS_ISA(move_loops);
+    if (parts->stride.of[IN] == width && parts->size * items->size >= 64) {
+        loops->transpose(line.out, parts->stride.of[OUT], line.in, items->stride.of[IN],
+                         parts->size, items->size, width);
+        return;
+    }
+    const Axis *along = items->size >= least(parts->size, 16) ? items : parts;
+    const Axis *across = along == parts ? items : parts;
+    for (int64_t k = 0; k < across->size; k++, line = step_line(line, across->stride))
+        loops->copy(line.out, along->stride.of[OUT], line.in, along->stride.of[IN], along->size,
+                    width);
+}
+
 // A strided row that has been packed once is copied again from the output.
 static __attribute__((noinline)) int64_t repeat(const GatherTile *tile, const Axis *parts) {
-    const Axis *along = tile->items.size >= least(parts->size, 16) ? &tile->items : parts;
-    const Axis *across = along == parts ? &tile->items : parts;
     const int64_t bytes = parts->size * tile->items.size * tile->width;
     int32_t packed[FEW_ROWS]; // 1 + the line that has each row
     memset(packed, 0, (tile->last + 1) * sizeof *packed);
@@ -56,10 +68,8 @@ static __attribute__((noinline)) int64_t repeat(const GatherTile *tile, const Ax
         uint64_t index = load_once(tile->index_size, line.indices, 0);
         if (index > tile->last)
             return number;
-        for (int64_t k = 0; k < across->size; k++, line = step_line(line, across->stride))
-            THIS_ISA(move_loops)
-                .copy(line.out, along->stride.of[OUT], line.in + (int64_t)index * tile->scale,
-                      along->stride.of[IN], along->size, tile->width);
+        line.in += (int64_t)index * tile->scale;
+        pack_slice(line, parts, &tile->items, tile->width);
         packed[index] = number < INT32_MAX ? (int32_t)number + 1 : 0;
     }
 }
