@@ -68,7 +68,7 @@ Status cpu_find_crowding(Call *call, const IndexPlan *plan, int most, bool *crow
     Survey *job = &search.survey;
     int64_t size = plan->rule.size * search.lines;
     // Where no position may come twice, a shared cell would be the rule.
-    int64_t wanted = most == 1            ? count * least(count, 256)
+    int64_t wanted = most == 1            ? count * least(count, size / count + 1)
                      : count >= 128 * KIB ? count / 20
                                           : count / 4;
     job->cells = 2 * floor_power_of_two(clamp(least(size, wanted), 1, INT32_MAX));

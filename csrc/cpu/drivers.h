@@ -1,7 +1,6 @@
 // The untyped drivers: each cuts a plan into blocks and calls the typed loops on them.
 #pragma once
 
-#include "cpu/loops/gather.h"
 #include "plan/backend.h"
 
 // Results larger than this would leave the cache before anyone read them.
@@ -32,8 +31,6 @@ Status cpu_copy(Call *call, const CopyPlan *plan);
 void cpu_copy_inline(const CopyPlan *plan);
 Status cpu_index(Call *call, const IndexPlan *plan);
 Status cpu_gather(Call *call, const GatherPlan *plan);
-// As the loop `gather` does, but it may also transpose.
-int64_t cpu_gather_tile(const GatherTile *tile, const GatherTuning *tuning);
 Status cpu_reduce(Call *call, const struct FoldPlan *plan);
 Status cpu_segments(Call *call, const struct FoldPlan *plan);
 Status cpu_bins(Call *call, const struct FoldPlan *plan);

@@ -36,7 +36,7 @@ static bool is_long(const Segmented *job, int64_t s) {
     return job->grouping.offsets[s + 1] - job->grouping.offsets[s] > job->cell;
 }
 
-static Partials cell_part(const Segmented *job, const RangeTile *tile, int64_t cell, int side) {
+static Partials part_of(const Segmented *job, const RangeTile *tile, int64_t cell, int side) {
     return partials_from(job->parts,
                          (2 * cell + side) * job->folder.plan->kept.count + tile->column);
 }
@@ -45,7 +45,7 @@ static void fold_part(Segmented *job, const RangeTile *tile, int64_t s, int64_t 
     const int64_t *offsets = job->grouping.offsets;
     int64_t end = least(offsets[s + 1], (cell + 1) * job->cell - s);
     fold_range(tile, least(greatest(offsets[s], cell * job->cell - s), end), end);
-    folder_copy(&job->folder, cell_part(job, tile, cell, side), partials_of(tile->space),
+    folder_copy(&job->folder, part_of(job, tile, cell, side), partials_of(tile->space),
                 tile->columns);
     if (!job->has_long)
         job->has_long = true;
@@ -66,9 +66,9 @@ static void join_long_segment(Segmented *job, const RangeTile *tile, int64_t cel
     int64_t s = end - 1;
     if (begin == end || !is_long(job, s))
         return;
-    Partials total = cell_part(job, tile, cell, 1);
+    Partials total = part_of(job, tile, cell, 1);
     while (++cell * job->cell < job->grouping.offsets[s + 1] + s)
-        folder_join(&job->folder, total, cell_part(job, tile, cell, 0), tile->columns);
+        folder_join(&job->folder, total, part_of(job, tile, cell, 0), tile->columns);
     folder_deliver(&job->folder, total, (Results){s, 1, tile->column, tile->columns},
                    tile->space->elements);
 }

@@ -235,9 +235,10 @@ static Status with_narrow_floats(Scatter *job, bool dense) {
                 (size <= (halves && job->along && size <= 64 * KIB ? 16 : 4) * count ||
                  (halves && view_count(job->target) <= 512));
     // Lines that share their indices share the cost of finding that no two are equal.
-    bool surveys = halves ? job->op == OP_SUM && !job->along && count <= size &&
-                                view_count(&job->placed.values) >= 4 * count
-                          : !(bins && (job->along ? size <= 2 * count : dense));
+    int64_t values = view_count(&job->placed.values);
+    bool may_differ = job->op == OP_SUM && !job->along && count <= size && values >= 4 * count &&
+                      least(size / count, count) <= 16 * (values / count);
+    bool surveys = halves ? may_differ : !(bins && (job->along ? size <= 2 * count : dense));
     bool crowded = true;
     if (surveys)
         TRY(find_crowding(job, &crowded));

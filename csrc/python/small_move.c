@@ -1,7 +1,7 @@
 #include "python/small.h"
 
 #include "cpu/drivers.h"
-#include "cpu/loops/gather.h"
+#include "cpu/gather_tile.h"
 
 // Takes the last axis off an unfinished loop. Field by field, as it was written: a wider load would
 // have to wait for those stores.
@@ -55,7 +55,7 @@ INLINE bool gather_nest(GatherTile *tile, const View *out, const View *x, const 
         moved.out += at.of[OUT];
         moved.in += at.of[IN];
         moved.indices += at.of[AUX];
-        if (cpu_gather_tile(&moved, NULL) < steps)
+        if (gather_or_transpose(&moved, NULL) < steps)
             return false;
     }
     return true;
