@@ -149,7 +149,13 @@ def test_gathers_along_an_axis_of_one_element(cases):
 @each_isa
 @pytest.mark.parametrize(
     ("shape", "count"),
-    [((9, 2, 4), 60), ((1, 300, 6), 4), ((2, 700, 11), 3), ((45, 13_000), 100), ((20_000, 5), 45_000)],
+    [
+        ((9, 2, 4), 60),
+        ((1, 300, 6), 4),
+        ((2, 700, 11), 3),
+        ((45, 13_000), 100),
+        ((20_000, 5), 45_000),
+    ],
 )
 def test_rows_of_a_fortran_table(rng, shape, count):
     x = np.asfortranarray(random_bits(rng, shape, pick(rng, ["u1", "i2", "f4"])))

@@ -248,7 +248,9 @@ def test_rows_that_are_packed_from_several_axes(cases):
         row = pick(rng, [(28, 4), (3, 3, 5), (4, 81), (700,), (2, 1100)])
         size, count = pick(rng, [(90, 70), (900, 40), (3, 50)])
         dtype, op = pick(rng, REALS), pick(rng, OPS)
-        idx = rng.permutation(size)[:count] if rng.random() < 0.5 else rng.integers(size, size=count)
+        idx = (
+            rng.permutation(size)[:count] if rng.random() < 0.5 else rng.integers(size, size=count)
+        )
         launch = simtops.Launch(pick(rng, [1, 3]))
         idx = idx.astype(pick(rng, ["i1", "u1", "i8"] if size > 127 else ["i8"]))
         check(rng, "scatter", (size, *row), idx, 0, op=op, dtype=dtype, launch=launch)
