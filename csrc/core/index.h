@@ -46,6 +46,7 @@ INLINE int64_t resolve_index(IndexRule rule, int64_t index) {
 // The largest index that needs no rule, on an axis that is not empty. A negative index, read as
 // unsigned, is above its type's largest.
 INLINE uint64_t last_index(DType dtype, int64_t size) {
+    // NOLINTNEXTLINE(clang-analyzer-core.UndefinedBinaryOperatorResult): indices are integers
     uint64_t largest = UINT64_MAX >> (64 - 8 * dtype_size(dtype) + is_signed(dtype));
     return (uint64_t)size - 1 < largest ? (uint64_t)size - 1 : largest;
 }

@@ -78,7 +78,7 @@ static void transpose_block(void *context, Block block) {
     bool crowded = has_vectors(plan) && job->read.stride.of[IN] == size && crowds_cache(pitch) &&
                    least(job->read_span, job->write_span) >= 64 && plan->loop.count * size > MIB;
     // Tiles that share the output's cache lines follow one another, and so mostly stay on one core.
-    bool interleaved = job->write.size * plan->out_format.size < 2 * CACHE_LINE &&
+    bool interleaved = job->write.size * plan->out_format.size < INT64_C(2) * CACHE_LINE &&
                        loop_span(&job->batch, OUT) < magnitude(pitch);
     for (int64_t tile = block.begin; tile < block.end; tile++) {
         int64_t column = tile % job->write_tiles * job->write_span;

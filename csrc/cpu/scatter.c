@@ -127,12 +127,10 @@ static int64_t take_rows(Scatter *job) {
     // Packing pays for itself only through vectors.
     if (!axes || columns < (!packs ? 2 : job->plan->op == OP_SET ? 8 : 4))
         return size;
-    loop_start(&job->row);
-    for (int d = job->loop.rank - axes; axes > 0; axes--) {
-        Axis axis = loop_remove(&job->loop, d);
-        loop_add(&job->row, axis.size, axis.stride.of[OUT], axis.stride.of[IN], 0);
-    }
-    loop_close(&job->loop);
+    job->row.rank = axes;
+    job->row.count = columns;
+    for (int d = axes - 1; d >= 0; d--)
+        job->row.axes[d] = loop_take(&job->loop, job->loop.rank - 1);
     job->columns = columns;
     job->staged = packs;
     return columns * size;
@@ -198,6 +196,8 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
     Scatter job;
     job.plan = plan;
     job.bad = (BadIndex){0};
+    if (plan->loop.rank < 1)
+        __builtin_unreachable();
     loop_copy(&job.loop, &plan->loop);
     job.format = plan->out_format;
     if (plan->op == OP_SET && same_format(plan->in_format, job.format))

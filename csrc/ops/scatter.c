@@ -191,7 +191,7 @@ static Status find_crowding(Scatter *job, bool *crowded) {
     int64_t count = 1;
     for (int d = indices.shape.ndim - 1; d >= 0; d--) {
         bool moves = p->target.strides[d] != 0;
-        if (moves && !indices.strides[d])
+        if (moves && !p->indices.strides[d])
             lines.shape.dims[d] = indices.shape.dims[d] = 1;
         lines.strides[d] = moves ? count : 0;
         count *= moves ? indices.shape.dims[d] : 1;

@@ -6,7 +6,7 @@
 
 // So few rows are copied before the loops would have chosen a way. After a pause, their
 // code takes as long to fetch as many more do to copy.
-enum { FEW_INDICES = 96, FEW_BYTES = 4096, IDLE_FACTOR = 16 };
+enum { FEW_INDICES = 96, FEW_BYTES = 4096, IDLE_BYTES = 16 * FEW_BYTES };
 
 INLINE bool copy_rows(int64_t word, int64_t width, GatherTile t) {
     for (int64_t i = 0; i < t.items.size; i++, t.out += width) {
@@ -34,8 +34,7 @@ INLINE bool fill_rows(char *out, PyArrayObject *x, PyArrayObject *idx, DType dty
                        size,
                        last_index(dtype, rows)};
     const int64_t effort = greatest(count * (FEW_BYTES / FEW_INDICES), count * width);
-    if (size >= 4 &&
-        (effort <= FEW_BYTES || (effort <= IDLE_FACTOR * FEW_BYTES && follows_a_pause())))
+    if (size >= 4 && (effort <= FEW_BYTES || (effort <= IDLE_BYTES && follows_a_pause())))
         return WITH_WORD(width, copy_rows, tile);
     GatherTile passed = tile; // so that the loop above may keep its own in registers
     return LOOPS(gather_loops)->gather(&passed, NULL) == count;

@@ -342,6 +342,7 @@ static void fold(const Fold *f, const Bags *b) {
     const int use = f->kind == FOLD_EXTREME ? EXTREME : f->weighted ? WEIGHTED_SUM : SUM;
     const int lane_bits = __builtin_ctz(VECTOR_BYTES) - __builtin_ctz(dtype_size(f->dtype));
     const int64_t lanes = INT64_C(1) << lane_bits;
+    const int64_t widest = MOST_CHUNKS * lanes;
     const int64_t out_size = use != EXTREME && !b->finishes ? 8
                              : b->narrows                   ? b->format.size
                                                             : dtype_size(f->dtype);
@@ -350,9 +351,8 @@ static void fold(const Fold *f, const Bags *b) {
     for (int64_t first = 0, columns = 0; first < b->columns; first += columns) {
         int64_t left = b->columns - first;
         // Evenly: a narrow last strip would cost nearly as much as a full one.
-        int64_t even = left > 2 * MOST_CHUNKS * lanes || left <= MOST_CHUNKS * lanes
-                           ? MOST_CHUNKS * lanes
-                           : (left / 2 + lanes - 1) & -lanes;
+        int64_t even =
+            left > 2 * widest || left <= widest ? widest : (left / 2 + lanes - 1) & -lanes;
         columns = least(left, !loose ? even : left > 3 * lanes && close ? 4 * lanes : lanes);
         int64_t shape = loose             ? ONE_LOOSE_CHUNK + (columns > lanes)
                         : columns < lanes ? PART_OF_A_CHUNK

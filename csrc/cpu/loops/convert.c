@@ -18,10 +18,12 @@ INLINE float short_to_float(DType from, uint64_t bits) {
                           : (float)(int32_t)to_integer(from, bits);
 }
 
+#ifdef __F16C__
 INLINE DoubleChunk load_rounded_to_odd(const char *in) {
     Chunk64 bits = (Chunk64)load_chunk(8, in, VECTOR_BYTES);
     return (DoubleChunk)ROUNDED_TO_ODD(bits);
 }
+#endif
 
 // These two convert as many whole vectors of float16 as the hardware can, and return that count.
 INLINE int64_t widen_halves(DType to, void *out, const void *in, int64_t count) {

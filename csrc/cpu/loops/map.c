@@ -28,7 +28,7 @@ INLINE void map_line(Operator op, DType dtype, char *out, Source a, Source b, in
     Chunk first = map_chunk(op, dtype, a, b, 0, VECTOR_BYTES);
     Chunk last = map_chunk(op, dtype, a, b, bytes - VECTOR_BYTES, VECTOR_BYTES);
     int64_t skew = (int64_t)((uintptr_t)out % VECTOR_BYTES);
-    bool aligns = bytes > 4 * VECTOR_BYTES && skew % dtype_size(dtype) == 0;
+    bool aligns = bytes > INT64_C(4) * VECTOR_BYTES && skew % dtype_size(dtype) == 0;
     int64_t at = !aligns ? VECTOR_BYTES : stream ? -skew & (VECTOR_BYTES - 1) : VECTOR_BYTES - skew;
     stream &= aligns;
     for (int64_t end = bytes - VECTOR_BYTES + stream; at < end; at += VECTOR_BYTES) {
@@ -59,7 +59,7 @@ INLINE void map_lines(Operator op, DType dtype, const MapLines *given) {
             open_source(size, m.data[AUX] + line * pitch[AUX], m.items.stride.of[AUX], &copies[1]);
         char *out = m.data[OUT] + line * pitch[OUT];
         // The hardware does not keep ahead of many short lines.
-        if (m.uncached && bytes <= 2 * CACHE_LINE) {
+        if (m.uncached && bytes <= INT64_C(2) * CACHE_LINE) {
             prefetch(a.data, STREAM_AHEAD / 2 & a.mask);
             prefetch(b.data, STREAM_AHEAD / 2 & b.mask);
             prefetch(out, STREAM_AHEAD / 2);

@@ -29,6 +29,7 @@ static int64_t add_rare(Census census, char *out, int64_t pitch, int64_t *positi
                  (position != NOWHERE);
     }
     for (int64_t i = 0; i < taken; i++)
+        // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): as many were listed
         store_float(FLOAT32, elements[i], load_float(FLOAT32, elements[i]) + rare[i]);
     return count - taken;
 }
