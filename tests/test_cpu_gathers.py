@@ -162,3 +162,11 @@ def test_rows_of_a_fortran_table(rng, shape, count):
     for low in (0, -shape[0]):
         idx = rng.integers(low, shape[0], count)
         assert_same_bits(simtops.gather(x, idx), x[idx])
+
+
+def test_an_axis_of_one_element_keeps_its_place_in_the_result():
+    x, idx = np.arange(600.0).reshape(20, 30), np.zeros(4, int)
+    padded = np.lib.stride_tricks.as_strided(x, (20, 1, 27), (240, 8, 8))
+    for keywords in {}, {"device": "cpu"}:
+        assert simtops.gather(padded, idx, 1, **keywords).flags.c_contiguous
+        assert simtops.gather(x.reshape(1, 20, 30).T, idx, 2, **keywords).flags.f_contiguous

@@ -66,12 +66,20 @@ static int64_t most_columns(const Reduce *job) {
     return keys_alone && job->folder.size < 4 ? 4 / job->folder.size * SLOTS : SLOTS;
 }
 
+// Sums that need no staging keep a narrow row in one masked register.
+static int64_t narrowest_row(const Reduce *job) {
+    const Folder *folder = &job->folder;
+    FoldKind kind = folder->plan->fold.kind;
+    bool packed = folder->in_fold_dtype && innermost(job->kept)->stride.of[IN] == folder->size;
+    return packed && kind >= FOLD_SUM && kind <= FOLD_COMPENSATED ? 5 : NARROWEST_ROW;
+}
+
 static void plan_columns(Reduce *job, int cores) {
     int64_t line = innermost(job->kept)->size;
     int64_t count = job->entries->count;
     job->copies = 1;
     job->crosses =
-        line < NARROWEST_ROW || line * count < 64 || entries_are_finest(job->folder.plan);
+        line < narrowest_row(job) || line * count < 64 || entries_are_finest(job->folder.plan);
     int64_t widest =
         job->crosses ? clamp(16 * KIB / job->folder.size / greatest(count, 1) / 32 * 32, 64, SLOTS)
                      : most_columns(job);

@@ -194,7 +194,7 @@ static Status find_crowding(Scatter *job, bool *crowded) {
         if (moves && !p->indices.strides[d])
             lines.shape.dims[d] = indices.shape.dims[d] = 1;
         lines.strides[d] = moves ? count : 0;
-        count *= moves ? indices.shape.dims[d] : 1;
+        count *= moves && p->indices.strides[d] ? p->indices.shape.dims[d] : 1;
     }
     IndexPlan plan;
     plan_index(&plan, NULL, &lines, &indices, p->rule);

@@ -46,12 +46,12 @@ static bool follow_layout(View *view, const View *layout) {
     if (!layout || ndim < 2 || layout->shape.ndim != ndim || view_is_contiguous(layout) ||
         view_is_stretched(layout) || !view_count(view))
         return false;
-    // The stride of an axis of one element means nothing, so that axis stays before the next.
+    // Some libraries give an axis of one element the least stride, which must not make it the
+    // finest.
     int64_t steps[NDIM_LIMIT];
     for (int d = ndim - 1; d >= 0; d--)
-        steps[d] = layout->shape.dims[d] > 1 ? magnitude(layout->strides[d])
-                   : d + 1 < ndim            ? steps[d + 1]
-                                             : 0;
+        steps[d] = greatest(magnitude(layout->strides[d]),
+                            layout->shape.dims[d] == 1 && d + 1 < ndim ? steps[d + 1] : 0);
     for (int d = 0; d < ndim; d++) {
         view->strides[d] = view->format.size;
         for (int other = 0; other < ndim; other++) {
