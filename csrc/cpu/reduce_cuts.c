@@ -78,8 +78,8 @@ static void plan_columns(Reduce *job, int cores) {
     int64_t line = innermost(job->kept)->size;
     int64_t count = job->entries->count;
     job->copies = 1;
-    job->crosses =
-        line < narrowest_row(job) || line * count < 64 || entries_are_finest(job->folder.plan);
+    job->crosses = line < narrowest_row(job) || line * count < (count < 8 ? 128 : 64) ||
+                   entries_are_finest(job->folder.plan);
     int64_t widest =
         job->crosses ? clamp(16 * KIB / job->folder.size / greatest(count, 1) / 32 * 32, 64, SLOTS)
                      : most_columns(job);

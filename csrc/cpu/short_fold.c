@@ -254,8 +254,8 @@ static bool is_quicker_unstaged(const FoldPlan *plan) {
         plan->kept.rank + plan->entries.rank > 2
             ? packed < 8
             : !packed && plan->entries.count < SHORTEST_VECTOR_LINE && entries_are_finest(plan);
-    return scattered && plan->fold.kind < FOLD_SUM && is_direct(plan) &&
-           plan->in_format.size >= 4 &&
+    return scattered && plan->fold.kind < FOLD_SUM && plan->fold.kind != FOLD_RANGE &&
+           is_direct(plan) && plan->in_format.size >= 4 &&
            plan->kept.count * plan->entries.count <=
                (int64_t)FEW_ELEMENTS * (plan->fold.kind == FOLD_EXTREME ? 4 : 8);
 }

@@ -211,7 +211,7 @@ INLINE Chunk load_chunk(int64_t size, const char *in, int64_t bytes) {
     // Masks reach whole words only.
     Chunk words = leading_bytes(bytes & -4);
     chunk = (Chunk)_mm256_maskload_epi32((const int *)in, (__m256i)words);
-    if (size >= 4 || __builtin_expect(bytes % 4 == 0, 1))
+    if (size >= 4 || bytes % 4 == 0)
         return chunk;
     uint64_t tail = load_odd_bytes(in, bytes);
     return chunk | (chunk_of(4, tail) & leading_bytes(bytes) & ~words);

@@ -108,7 +108,7 @@ static void nest(char *to, const char *from, const Axis *const axes[NEST_RANK], 
     WITH_WORD(width, copy_nest, to, from, axes);
 }
 
-INLINE void stretch_all(int64_t size, char *to, const char *from, Axis lines) {
+INLINE void stretch_all(int64_t size, bool wide, char *to, const char *from, Axis lines) {
     typedef uint8_t Copies __attribute__((vector_size(STRETCH_SPILL)));
     typedef uint16_t Copies16 __attribute__((vector_size(STRETCH_SPILL)));
     typedef uint32_t Copies32 __attribute__((vector_size(STRETCH_SPILL)));
@@ -122,7 +122,7 @@ INLINE void stretch_all(int64_t size, char *to, const char *from, Axis lines) {
                                           : (Copies)((Copies64){0} + bits);
         memcpy(to, &copies, sizeof copies);
 #pragma GCC unroll 1
-        for (int64_t at = STRETCH_SPILL; at < pitch; at += STRETCH_SPILL) {
+        for (int64_t at = STRETCH_SPILL; wide && at < pitch; at += STRETCH_SPILL) {
             STAY_SCALAR;
             memcpy(to + at, &copies, sizeof copies);
         }
@@ -130,7 +130,10 @@ INLINE void stretch_all(int64_t size, char *to, const char *from, Axis lines) {
 }
 
 static void stretch(char *to, const char *from, Axis lines, int64_t size) {
-    WITH_SIZE(size, stretch_all, to, from, lines);
+    if (lines.stride.of[OUT] > STRETCH_SPILL)
+        WITH_SIZE(size, stretch_all, true, to, from, lines);
+    else
+        WITH_SIZE(size, stretch_all, false, to, from, lines);
 }
 
 INLINE void swap_strided(int64_t size, char *to, int64_t to_stride, const char *from,
