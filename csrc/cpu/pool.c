@@ -82,7 +82,7 @@ static bool keep_spinning(Wait *wait) {
 }
 
 // Each thread begins with a share of its own, so that call after call finds the same data in the
-// same core's cache. There is a block for each ticket, so some share has one left.
+// same core's cache. There are as many blocks as tickets, so some share has one left.
 static int64_t take_block(int worker) {
     for (int share = worker % pool.shares;; share = (share + 1) % pool.shares) {
         int64_t end = share_start(pool.blocks, pool.shares, share + 1);
@@ -183,8 +183,8 @@ HOT bool pool_leaves_job(void) {
     return true;
 }
 
-static void wake_workers(int threads, bool brief) {
-    int unwanted = (int)greatest(pool.workers + 1 - threads, 0);
+static void wake_workers(bool brief) {
+    int unwanted = (int)greatest(pool.workers + 1 - pool.threads, 0);
     if (pool.sleepers <= unwanted || (brief && pool_is_asleep()))
         return;
     pthread_mutex_lock(&pool.lock);
@@ -218,18 +218,14 @@ void pool_run(PoolTask *task, void *context, int64_t blocks, int threads, bool b
     atomic_store_explicit(&pool.threads, threads, memory_order_relaxed);
     pool.blocks = blocks;
     pool.shares = (int)least(threads, blocks);
-    // The caller needs no ticket for block 0, and so does not fight the workers for this line.
     for (int share = 0; share < pool.shares; share++)
-        atomic_store_explicit(&pool.next_block[share],
-                              greatest(share_start(blocks, pool.shares, share), 1),
+        atomic_store_explicit(&pool.next_block[share], share_start(blocks, pool.shares, share),
                               memory_order_relaxed);
-    const int helpers = pool.shares - 1;
-    int64_t end = pool.end_ticket + blocks - 1;
+    int64_t end = pool.end_ticket + blocks;
     pool.end_ticket = end;
-    if (pool.workers < helpers)
-        start_workers(helpers);
-    wake_workers(threads, brief);
-    task(context, 0, 0);
+    if (pool.workers < pool.shares - 1)
+        start_workers(pool.shares - 1);
+    wake_workers(brief);
     while (run_one_block(0)) {
     }
     wait_for_claimed_blocks(end);

@@ -10,8 +10,8 @@ typedef struct {
     const ScatterPlan *plan;
     Loop loop;
     int64_t columns; // elements in a step of the loop
+    Loop row;        // of those elements, if there are several
     Format format;   // of the target; raw bytes if values are only copied
-    Loop row;        // of these, if there are several
     bool staged;     // the values need a cast, or their rows packing
     bool prefetch, crowded;
     bool close;         // neighbouring indices seem to name neighbouring elements

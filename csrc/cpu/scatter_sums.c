@@ -10,11 +10,12 @@ typedef struct {
     Loop lines, entries;
     Totals totals;
     Census census; // of a long float32 line, in which only elements with many terms get totals
-    bool takes_census;
-    char *tables; // `bytes` for each worker
+    char *tables;  // `bytes` for each worker
     int64_t bytes;
     BadIndex bad;
 } Sums;
+
+static bool needs_census(const Sums *job) { return job->entries.count > MOST_HASHED_TERMS; }
 
 static int shift_for(int64_t cells) { return __builtin_clzll((uint64_t)(cells - 1) | 1); }
 
@@ -37,7 +38,7 @@ static void add_line(Sums *job, Totals totals, Census census, Offsets at) {
     Flat values = flat_of(&job->entries, IN, plan->in + at.of[IN], plan->in_format);
     char *out = plan->out + at.of[OUT];
     const int64_t pitch = plan->rows.axes[0].stride.of[IN];
-    if (job->takes_census && !take_census(job, census, indices))
+    if (needs_census(job) && !take_census(job, census, indices))
         return;
     memset(totals.cells, 0, (size_t)cells_for(totals.shift) * sizeof *totals.cells);
     for (int64_t first = 0; first < job->entries.count; first += STAGE) {
@@ -47,7 +48,7 @@ static void add_line(Sums *job, Totals totals, Census census, Offsets at) {
         if (!flat_positions(positions, indices, first, count, plan->rule, &job->bad))
             return;
         const char *terms = flat_read(buffer, totals.dtype, values, first, count);
-        if (job->takes_census) {
+        if (needs_census(job)) {
             terms = memmove(buffer, terms, (size_t)count * sizeof(float));
             count = loops->add_rare(census, out, pitch, positions, buffer, count);
         }
@@ -69,11 +70,11 @@ static void add_lines(void *context, Block block) {
 
 static void size_tables(Sums *job) {
     const int64_t count = job->entries.count;
-    job->takes_census = count > MOST_HASHED_TERMS;
-    job->census = (Census){NULL, shift_for(job->takes_census ? count / 8 : 1)};
+
+    job->census = (Census){NULL, shift_for(needs_census(job) ? count / 8 : 1)};
     // Each collision is a mispredicted branch, so a table that stays in the cache is kept emptier.
     // After a census, few of the terms start a total.
-    int64_t cells = job->takes_census ? count + count / 4 : clamp(64 * KIB, 2 * count, 8 * count);
+    int64_t cells = needs_census(job) ? count + count / 4 : clamp(64 * KIB, 2 * count, 8 * count);
     job->totals = (Totals){job->plan->out_format.dtype, shift_for(cells)};
     job->bytes = round_up(count * (int64_t)sizeof(Total) + cells_for(job->totals.shift) * 4 +
                               cells_for(job->census.shift),

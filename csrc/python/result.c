@@ -96,8 +96,8 @@ static PyObject *new_scalar(DType dtype) {
     return type->tp_alloc(type, 0);
 }
 
-// A scalar that its caller has dropped serves again, as the tuples of `zip` do: making and freeing
-// one is a third of a small call. There are two, since a variable mostly still holds the last.
+// A scalar that its caller has dropped serves again, as the tuples of `zip` do: after a pause, the
+// code that makes and frees one is cold. There are two, since a variable mostly holds the last.
 static HOT_DATA PyObject *kept_scalars[FLOAT64 + 1][2];
 
 static __attribute__((noinline)) PyObject *keep_new_scalar(DType dtype) {

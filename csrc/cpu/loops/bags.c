@@ -266,9 +266,8 @@ INLINE void fold_strip(Strip s, Bags b, const char *in, char *out) {
     s.rows_ahead =
         b.prefetch == PREFETCH_LATER_ROWS ? least(SPARE_POSITIONS, 4 * KIB / strip_bytes(s)) : 0;
     s.bytes_ahead = b.prefetch == PREFETCH_STREAM ? STREAM_AHEAD
-                    : s.rows_ahead
-                        ? 0
-                        : greatest(strip_bytes(s), b.bounds[b.count] - b.bounds[0] <= 16 ? KIB : 0);
+                    : s.rows_ahead                ? 0
+                                                  : strip_bytes(s);
     // As in result_of, a finished sum is never -0.
     const Chunk start = chunk_of(
         size, sums && b.finishes && !b.updates ? 0 : identity(sums ? OP_SUM : OP_MAX, s.f.dtype));
