@@ -271,3 +271,13 @@ def test_a_long_sparse_sum_with_many_hot_elements(rng):
     with pytest.raises(IndexError):
         simtops.scatter(target, idx, np.ones(count, "f4"), op="sum")
     assert_same(target, before)
+
+
+@each_isa
+@pytest.mark.parametrize("op", ["sum", "max"])
+def test_shared_ids_along_lines_that_outgrow_the_cache(rng, op):
+    values, idx = small_numbers(rng, (1500, 723), "i8"), rng.integers(30, size=723)
+    ids = simtops.Segments(ids=idx)
+    reduce = reference.UFUNCS[op].reduce
+    expected = np.stack([reduce(values[:, idx == k], 1) for k in range(30)], 1)
+    assert_same(simtops.segment_reduce(values, ids, op, axis=1), expected)

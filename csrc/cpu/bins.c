@@ -15,6 +15,17 @@ static Results band_results(const Bins *job, int64_t band) {
 
 static bool is_crowded(const Bins *job) { return job->span >= 128 * job->size; }
 
+static bool is_uncached(const FoldPlan *plan) {
+    return plan->kept.count * plan->entries.count * plan->in_format.size >= 8 * MIB;
+}
+
+// From memory, a band's lines arrive soonest a few cache lines at a time.
+static int64_t entries_at_once(const Bins *job) {
+    if (job->band == 1 || job->by_rows)
+        return STAGE;
+    return (is_uncached(job->folder.plan) ? 4 : 16) * KIB / BAND / job->folder.size;
+}
+
 // Dropped entries go to spare partials.
 static bool read_slots(Bins *job, int64_t *slots, const Loop *loop, Offsets at, int64_t first,
                        int64_t count) {
@@ -38,7 +49,8 @@ static void fold_band(const Folder *folder, Partials all, Entries band, int64_t 
     }
     // The hardware does not follow so many streams.
     int64_t bytes = band.count * sheet.pitch;
-    if (bytes > 0 && bytes <= KIB && folder->plan->entries.count > 16 * band.count)
+    if (bytes > 0 && bytes <= KIB &&
+        (is_uncached(folder->plan) || folder->plan->entries.count > 16 * band.count))
         for (int64_t c = 0; c < band.columns; c++)
             prefetch_bytes(sheet.run.data, c * sheet.run.stride + bytes, bytes);
     band.in = buffer;
@@ -155,7 +167,7 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
     int64_t places[STAGE];
     uint64_t weights[STAGE];
     int64_t end = least((piece + 1) * job->span, plan->entries.count);
-    int64_t at_once = job->band == 1 || job->by_rows ? STAGE : 16 * KIB / BAND / folder->size;
+    int64_t at_once = entries_at_once(job);
     bool spares = job->band == 1 || plan->rule.mode == MODE_SKIP;
     folder_start(folder, all, (job->size + (spares ? SPARE_SLOTS : 0)) * lines.columns);
     if (job->abreast) {

@@ -61,12 +61,13 @@ static void scatter_block(void *context, Block block) {
 }
 
 // Blocks that wrote side by side would fight over cache lines. Where each step has indices of its
-// own they seldom meet, and in a target that outgrows their caches they have none to fight over.
-static bool may_split(const Axis *axis, int64_t span) {
+// own, or takes all its entries before the next, they seldom meet. In a target that outgrows their
+// caches they have no lines to fight over.
+static bool may_split(const Axis *axis, int64_t span, bool holds_entries) {
     int64_t bytes = axis->size * magnitude(axis->stride.of[OUT]);
-    return bytes >= (!axis->stride.of[AUX] ? SPLIT_FROM_BYTES
-                     : span < 4 * MIB      ? SPLIT_FROM_BYTES / 8
-                                           : 1);
+    return bytes >= (axis->stride.of[AUX] && span >= 4 * MIB ? 1
+                     : axis->stride.of[AUX] || holds_entries ? SPLIT_FROM_BYTES / 8
+                                                             : SPLIT_FROM_BYTES);
 }
 
 static void choose_axes(Scatter *job, int64_t span) {
@@ -82,7 +83,8 @@ static void choose_axes(Scatter *job, int64_t span) {
             reorders = is_entry_axis(axis) && entry_axes;
         }
         entry_axes += is_entry_axis(axis);
-        if (may_split(axis, span) && (job->split_axis == NO_AXIS || axis->size >= 16))
+        if (may_split(axis, span, entry_axes > 0) &&
+            (job->split_axis == NO_AXIS || axis->size >= 16))
             job->split_axis = d;
     }
     int finest = loop_finest(loop, IN);

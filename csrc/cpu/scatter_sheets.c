@@ -76,7 +76,7 @@ static bool scatter_across(Scatter *job, const Loop *loop, Offsets start) {
     const Axis *lines = items - 1;
     const int64_t *step = lines->stride.of;
     int64_t together = clamp(4 * KIB / (magnitude(step[OUT]) + magnitude(step[IN])), 8, 128) & -4;
-    bool prefetches = step[IN] > 0 && step[IN] <= KIB && loop->count * job->format.size >= MIB;
+    bool prefetches = step[IN] > 0 && step[IN] <= 2 * KIB && loop->count * job->format.size >= MIB;
     int64_t positions[STAGE];
     for (int64_t outer = 0; outer < loop->count / (lines->size * items->size); outer++) {
         Offsets corner = advance(start, locate_in(loop->axes, loop->rank - 2, outer), 1);
@@ -119,8 +119,9 @@ bool scatter_sheets(Scatter *job, const Loop *loop, Offsets start, Owned owned) 
     if (suits_crossing(job, items - 1, items))
         return scatter_across(job, loop, start);
     if (items->size > STAGE / 4 || items[-1].size * items->size < 48 ||
-        (items->size < 3 && (items->stride.of[AUX] || !is_entry_axis(items - 1) ||
-                             !repeats_closely(job, items - 1, 6))))
+        (items->size < 3 && job->plan->loop.count < 128 * KIB &&
+         (items->stride.of[AUX] || !is_entry_axis(items - 1) ||
+          !repeats_closely(job, items - 1, 6))))
         return false;
     scatter_short_lines(job, loop, start, owned);
     return true;

@@ -125,6 +125,7 @@ INLINE bool fold_items(Fold f, Partials all, Entries e, uint64_t limit, bool cro
     const int64_t *const end = e.slots + e.count;
     if (f.kind != FOLD_POSITION)
         all = (Partials){all.data + all.first * field_size(f, FIELD_TOTAL), all.pitch, 0};
+    OPAQUE_POINTER(all.data);
     while (end - e.slots >= RUN) {
         prefetch_stream(e.in, STREAM_AHEAD, RUN * size);
         prefetch_stream(e.slots, STREAM_AHEAD, RUN * sizeof *e.slots);

@@ -24,10 +24,14 @@ INLINE bool half_is_below(uint64_t a, uint64_t b) {
     return ((x - y) ^ (x & y)) < 0;
 }
 
+// Doubling drops the sign.
 INLINE bool has_half_nan(DType dtype, uint64_t a, uint64_t b) {
-    uint32_t excess = INT16_MAX - from_float(dtype, INFINITY);
-    return ((((uint32_t)a & INT16_MAX) + excess) | (((uint32_t)b & INT16_MAX) + excess)) >
-           INT16_MAX;
+    const uint16_t infinity = (uint16_t)(2 * from_float(dtype, INFINITY));
+    if (__builtin_expect((uint16_t)(2 * a) > infinity, 0)) {
+        STAY_SCALAR;
+        return true;
+    }
+    return (uint16_t)(2 * b) > infinity;
 }
 
 // True if `value` certainly leaves an extreme as it is.
@@ -102,21 +106,48 @@ INLINE void update_one(Operator op, DType dtype, char *out, const char *in) {
 }
 
 // With `crowded`, an update that changes nothing does not wait for the last to the same element.
+INLINE bool combine_step(Operator op, DType dtype, UpdateRun r, int64_t k, bool crowded) {
+    uint64_t index = load_once(8, r.indices + k * r.index_step, 0);
+    if (__builtin_expect(index >= (uint64_t)r.size, 0))
+        return false;
+    char *out = r.out + k * r.out_step + (int64_t)index * r.pitch;
+    const char *in = r.in + k * r.in_step;
+    if (!crowded || !loses(op, dtype, load_element(dtype, out), load_element(dtype, in)))
+        update_one(op, dtype, out, in);
+    return true;
+}
+
+INLINE UpdateRun skip_steps(UpdateRun r, int64_t steps) {
+    r.out += steps * r.out_step;
+    r.in += steps * r.in_step;
+    r.indices += steps * r.index_step;
+    r.count -= steps;
+    OPAQUE_POINTER(r.out);
+    return r;
+}
+
+INLINE UpdateRun line_of(UpdateRun r, int64_t line) {
+    r.out += line * r.lines.stride.of[OUT];
+    r.in += line * r.lines.stride.of[IN];
+    r.indices += line * r.lines.stride.of[AUX];
+    OPAQUE_POINTER(r.out);
+    return r;
+}
+
 INLINE int64_t combine_run(Operator op, DType dtype, UpdateRun r, bool crowded) {
+    const int together = __builtin_constant_p(r.in_step) ? 4 : 1;
     for (int64_t line = 0; line < r.lines.size; line++) {
-        char *start = r.out + line * r.lines.stride.of[OUT];
-        const char *in = r.in + line * r.lines.stride.of[IN];
-        const char *indices = r.indices + line * r.lines.stride.of[AUX];
-#pragma GCC unroll 4
-        for (int64_t i = 0; i < r.count;
-             i++, start += r.out_step, in += r.in_step, indices += r.index_step) {
-            uint64_t index = load_once(8, indices, 0);
-            if (__builtin_expect(index >= (uint64_t)r.size, 0))
-                return line * r.count + i;
-            char *out = start + (int64_t)index * r.pitch;
-            if (!crowded || !loses(op, dtype, load_element(dtype, out), load_element(dtype, in)))
-                update_one(op, dtype, out, in);
+        UpdateRun rest = line_of(r, line);
+        for (; together > 1 && rest.count >= together; rest = skip_steps(rest, together)) {
+            UNROLLED
+            for (int k = 0; k < together; k++)
+                if (!combine_step(op, dtype, rest, k, crowded))
+                    return (line + 1) * r.count - rest.count + k;
         }
+#pragma GCC unroll 1
+        for (; rest.count > 0; rest = skip_steps(rest, 1))
+            if (!combine_step(op, dtype, rest, 0, crowded))
+                return (line + 1) * r.count - rest.count;
     }
     return r.lines.size * r.count;
 }

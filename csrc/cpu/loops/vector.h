@@ -34,6 +34,9 @@ typedef double ANY_ADDRESS StoredDouble;
 // In the body of a short loop that vectors would only slow down.
 #define STAY_SCALAR __asm__("")
 
+// Keeps gcc from taking a pointer apart into a base and an offset, which it adds at every use.
+#define OPAQUE_POINTER(pointer) __asm__("" : "+r"(pointer))
+
 // Calls function(size, ...) with a size of 1, 2, 4 or 8 as a constant.
 #define WITH_SIZE(size, function, ...)                                                             \
     ((size) == 4   ? function(4, __VA_ARGS__)                                                      \
