@@ -170,3 +170,38 @@ def test_an_axis_of_one_element_keeps_its_place_in_the_result():
     for keywords in {}, {"device": "cpu"}:
         assert simtops.gather(padded, idx, 1, **keywords).flags.c_contiguous
         assert simtops.gather(x.reshape(1, 20, 30).T, idx, 2, **keywords).flags.f_contiguous
+
+
+@each_isa
+def test_a_good_part_of_the_rows_of_a_fortran_table(cases):
+    for rng in cases:
+        shape = pick(rng, [(17, 700), (65, 130), (300, 33), (1000, 13)])
+        x = np.asfortranarray(random_bits(rng, shape, pick(rng, REALS)))
+        mode = pick(rng, ["raise", "raise", "fill"])
+        count = pick(rng, [len(x) // 2, len(x), 11 * len(x)])
+        idx = rng.integers(len(x), size=count).astype(pick(rng, ["i2", "u4", "i8"]))
+        if idx.dtype.kind == "i":
+            idx[rng.integers(count)] = pick(rng, [0, -1])
+        keywords = pick(rng, [{}, {"launch": simtops.Launch(3)}])
+        assert_same_bits(
+            simtops.gather(x, idx, mode=mode, **keywords), reference.gather(x, idx, mode=mode)
+        )
+        idx[rng.integers(count)] = len(x)
+        with pytest.raises(IndexError, match=f"index {len(x)} "):
+            simtops.gather(x, idx, **keywords)
+
+
+@each_isa
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+def test_every_choice_of_fields_that_fits_a_shuffle(rng, dtype):
+    most = 16 // np.dtype(dtype).itemsize
+    for fields, count in np.ndindex(most, most):
+        x = random_bits(rng, (int(rng.integers(2048, 2100)), fields + 1), dtype)
+        idx = rng.integers(fields + 1, size=count + 1)
+        assert_same_bits(simtops.gather(x, idx, 1, launch=simtops.Launch(1)), x[:, idx])
+
+
+@pytest.mark.parametrize("axis", [1, 2])
+def test_many_tiny_strided_slices(rng, axis):
+    x, idx = random_bits(rng, (80, 3, 8), "i2")[:, :, ::2], np.array([2, 0, 0, 1])
+    assert_same_bits(simtops.gather(x, idx, axis), x.take(idx, axis))

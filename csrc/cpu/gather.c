@@ -96,9 +96,11 @@ static void share_of_slices(void *context, Block block) {
 }
 
 static bool has_few_rows(const GatherPlan *plan) {
+    const Axis *axes = plan->loop.axes;
+    const uint64_t last = last_index(plan->rule.dtype, plan->rule.size);
     return plan->loop.rank == 2 &&
-           repeats_rows(&plan->loop.axes[0], &plan->loop.axes[1], plan->width,
-                        last_index(plan->rule.dtype, plan->rule.size));
+           (repeats_rows(&axes[0], &axes[1], plan->width, last) ||
+            suits_bands(&axes[0], &axes[1], plan->width, source_scale(plan), last));
 }
 
 // As many items as keep in a cache what later lines will read again.
@@ -205,7 +207,9 @@ static Status run_gather(Call *call, const GatherPlan *plan, bool prefetches) {
     work.units = work.indivisible ? call->cores : work.units;
     const Axis *items = innermost(&plan->loop);
     if (plan->loop.rank > 1 &&
-        stretches(items - 1, items, plan->width, (uint64_t)plan->rule.size - 1))
+        (picks_fields(items - 1, items, plan->width)
+             ? items[-1].stride.of[IN] < items[-1].stride.of[OUT]
+             : stretches(items - 1, items, plan->width, (uint64_t)plan->rule.size - 1)))
         work.slow_bytes = work.bytes = plan->loop.count * plan->width / 2; // as quick as a fill
     Launch launch;
     TRY(call_launch(call, work, &launch));

@@ -46,6 +46,12 @@ INLINE bool gather_nest(GatherTile *tile, const View *out, const View *x, const 
     int64_t steps = tile->lines.size * tile->items.size;
     if (loop->rank == 0)
         return LOOPS(gather_loops)->gather(tile, NULL) == steps;
+    if (steps <= 32 && innermost(loop)->size >= 2 * steps) {
+        Axis longest = *innermost(loop);
+        loop->axes[loop->rank - 1] = tile->items;
+        tile->items = longest;
+        steps = tile->lines.size * longest.size;
+    }
     int64_t tiles = 1;
     for (int d = 0; d < loop->rank; d++)
         tiles *= loop->axes[d].size;

@@ -1,8 +1,9 @@
 // Chooses the loop for a tile, and what it prefetches.
 #include "cpu/loops/gather.h"
 
-#include "cpu/loops/gather_steps.h"
+#include "cpu/loops/fields.h"
 #include "cpu/loops/lookup.h"
+#include "cpu/loops/repeats.h"
 
 // Functions of their own: inside one large function these loops run short of registers.
 #define DEFINE_STRIDED(SIZE)                                                                       \
@@ -16,63 +17,6 @@ DEFINE_STRIDED(1)
 DEFINE_STRIDED(2)
 DEFINE_STRIDED(4)
 DEFINE_STRIDED(8)
-
-// Stops at the first line whose row has not been packed.
-INLINE int64_t copy_packed_rows(int64_t word, int64_t bytes, int64_t index_size,
-                                const GatherTile *tile, const int32_t *packed, int64_t number) {
-    const int64_t *pitch = tile->lines.stride.of;
-    const int64_t out_pitch = pitch[OUT];
-    const int64_t index_pitch = pitch[AUX];
-    const uint64_t last = tile->last;
-    const char *const rows = tile->out;
-    Line line = line_at(tile, number);
-    for (const int64_t end = tile->lines.size; number < end;
-         number++, line.out += out_pitch, line.indices += index_pitch) {
-        uint64_t index = load_once(index_size, line.indices, 0);
-        if (__builtin_expect(index > last || !packed[index], 0))
-            break;
-        copy_item(word, bytes, line.out, rows + (packed[index] - 1) * out_pitch);
-    }
-    return number;
-}
-
-INLINE int64_t copy_packed_by(int64_t index_size, int64_t bytes, const GatherTile *tile,
-                              const int32_t *packed, int64_t number) {
-    return WITH_WORD(bytes, copy_packed_rows, index_size, tile, packed, number);
-}
-
-static void pack_slice(Line line, const Axis *parts, const Axis *items, int64_t width) {
-    const MoveLoops *loops = &THIS_ISA(move_loops);
-    if (parts->stride.of[IN] == width && parts->size * items->size >= 64) {
-        loops->transpose(line.out, parts->stride.of[OUT], line.in, items->stride.of[IN],
-                         parts->size, items->size, width);
-        return;
-    }
-    const Axis *along = items->size >= least(parts->size, 16) ? items : parts;
-    const Axis *across = along == parts ? items : parts;
-    for (int64_t k = 0; k < across->size; k++, line = step_line(line, across->stride))
-        loops->copy(line.out, along->stride.of[OUT], line.in, along->stride.of[IN], along->size,
-                    width);
-}
-
-// A strided row that has been packed once is copied again from the output.
-static __attribute__((noinline)) int64_t repeat(const GatherTile *tile, const Axis *parts) {
-    const int64_t bytes = parts->size * tile->items.size * tile->width;
-    int32_t packed[FEW_ROWS]; // 1 + the line that has each row
-    memset(packed, 0, (tile->last + 1) * sizeof *packed);
-    for (int64_t number = 0;; number++) {
-        number = WITH_SIZE(tile->index_size, copy_packed_by, bytes, tile, packed, number);
-        if (number == tile->lines.size)
-            return number;
-        Line line = line_at(tile, number);
-        uint64_t index = load_once(tile->index_size, line.indices, 0);
-        if (index > tile->last)
-            return number;
-        line.in += (int64_t)index * tile->scale;
-        pack_slice(line, parts, &tile->items, tile->width);
-        packed[index] = number < INT32_MAX ? (int32_t)number + 1 : 0;
-    }
-}
 
 static __attribute__((noinline)) int64_t gather_any(const GatherTile *tile, const Hints *hints) {
     enum { LONG_LINE = 48 };
@@ -198,7 +142,8 @@ static int64_t gather(const GatherTile *tile, const GatherTuning *tuning) {
     if (suits_lookup(tile))
         return look_up(tile, tuning && tuning->stream);
 #endif
-    if (repeats_rows(&tile->lines, &tile->items, tile->width, tile->last))
+    if (repeats_rows(&tile->lines, &tile->items, tile->width, tile->last) ||
+        suits_bands(&tile->lines, &tile->items, tile->width, tile->scale, tile->last))
         return repeat(tile, ONE_STEP) * tile->items.size;
     return tuning ? gather_tuned(tile, tuning) : gather_with(tile, &NO_HINTS);
 }

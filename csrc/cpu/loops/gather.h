@@ -72,6 +72,20 @@ INLINE bool repeats_rows(const Axis *lines, const Axis *items, int64_t width, ui
            (items->size >= 5 || (items->size >= 3 && lines->size > 32 * (int64_t)last + 32));
 }
 
+// Or the rows lie side by side, as in Fortran order, and the lines name a good part of them.
+INLINE bool suits_bands(const Axis *lines, const Axis *items, int64_t width, int64_t scale,
+                        uint64_t last) {
+    const int64_t *stride = items->stride.of;
+    const int64_t rows = (int64_t)last + 1;
+    if (scale != width || stride[AUX] || stride[OUT] != width || last >= FEW_ROWS || width > 8 ||
+        !is_power_of_two(width) || lines->stride.of[IN] || rows * width < CACHE_LINE)
+        return false;
+    return repeats_rows(lines, items, width, last)
+               ? items->size * width >= 16 && rows * items->size >= KIB
+               : items->size >= 12 && rows * items->size >= 8 * KIB &&
+                     20 * lines->size >= rows * width;
+}
+
 // As repeats_rows, for slices of two axes that are packed in the output alone.
 INLINE bool repeats_slices(const Axis axes[3], int64_t width, uint64_t last) {
     return repeats_often(&axes[0], last) && !axes[1].stride.of[AUX] && !axes[2].stride.of[AUX] &&

@@ -89,36 +89,3 @@ static __attribute__((noinline)) int64_t look_up(const GatherTile *tile, bool st
     return done;
 }
 #endif
-
-// One shuffle of bytes does several lines. Returns how many it has done: the last few lack the
-// 16 bytes that it reads and writes.
-static int64_t shuffle_lines(const GatherTile *tile) {
-#ifdef __AVX2__
-    int64_t in_pitch = tile->lines.stride.of[IN];
-    int64_t out_pitch = tile->lines.stride.of[OUT];
-    int64_t together = 16 / greatest(in_pitch, out_pitch);
-    char order[16] = {0};
-    for (int64_t i = 0; i < tile->items.size; i++) {
-        uint64_t index =
-            load_once(tile->index_size, tile->indices + i * tile->items.stride.of[AUX], 0);
-        int64_t offset = (int64_t)index * tile->scale;
-        if (index > tile->last || offset < 0 || offset + tile->width > in_pitch)
-            return 0;
-        for (int64_t line = 0; line < together; line++)
-            for (int64_t k = 0; k < tile->width; k++)
-                order[line * out_pitch + i * tile->width + k] =
-                    (char)(line * in_pitch + offset + k);
-    }
-    __m128i shuffle = _mm_loadu_si128((const __m128i *)order);
-    char *out = tile->out;
-    const char *in = tile->in;
-    int64_t line = 0;
-    for (int64_t end = tile->lines.size - 16; line < end; line += together)
-        _mm_storeu_si128(
-            (__m128i *)(out + line * out_pitch),
-            _mm_shuffle_epi8(_mm_loadu_si128((const __m128i *)(in + line * in_pitch)), shuffle));
-    return line;
-#else
-    return 0;
-#endif
-}
