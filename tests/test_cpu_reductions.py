@@ -188,3 +188,25 @@ def test_three_axes_in_any_order(cases, op):
             zip(("min", "max"), found, strict=True) if op == "minmax" else [(op, found)]
         ):
             (assert_close if op == "mean" else assert_same)(result, reference.reduce(name, x, axis))
+
+
+@each_isa
+@pytest.mark.parametrize("op", ["sum", "mean", "prod"])
+def test_columns_of_few_rows_have_the_bits_that_each_has_alone(cases, op):
+    for rng in cases:
+        shape = (int(rng.integers(1, 18)), pick(rng, [16, 17, 45, 300, 2050, 4200]))
+        x = order_sensitive(rng, shape, pick(rng, ["f4", "f8"]))
+        x[rng.random(shape) < 0.02] = pick(rng, [np.nan, np.inf, -0.0])
+        x = np.asarray(x, order=pick(rng, "CF") if shape[0] < 14 and shape[1] > 256 else "C")
+        reduce, skipna = getattr(simtops, op), rng.random() < 0.3
+        found = reduce(x, 0, skipna=skipna)
+        for column in (0, *rng.integers(shape[1], size=4), shape[1] - 1):
+            assert_same_bits(found[column], reduce(x[:, column].copy(), skipna=skipna))
+
+
+@pytest.mark.parametrize("op", ["sum", "min", "argmax", "var"])
+def test_interleaved_results_that_share_few_cache_lines(rng, op):
+    x = np.asfortranarray(small_numbers(rng, (62, 25, 90), "i2"))
+    for blocks in (1, 5):
+        found = getattr(simtops, op)(x, 2, launch=simtops.Launch(blocks))
+        np.testing.assert_allclose(found, getattr(np, op)(x, 2), 1e-14, strict=True)

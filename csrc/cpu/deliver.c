@@ -140,6 +140,14 @@ static char *place_in_output(const FoldPlan *plan, Results r) {
     return sheet.lines == 1 && is_packed(sheet.run, plan->out_format.dtype) ? sheet.run.data : NULL;
 }
 
+void folder_deliver_columns(const Folder *folder, const Entries *rows, Results r, char *buffer) {
+    const FoldPlan *plan = folder->plan;
+    char *direct = place_in_output(plan, r);
+    folder->loops->whole_columns(direct ? direct : buffer, rows, plan->finish.op);
+    if (!direct)
+        put_results(plan, r, buffer, plan->fold.dtype);
+}
+
 void folder_deliver(const Folder *folder, Partials all, Results r, char *buffer) {
     const FoldPlan *plan = folder->plan;
     if (plan->finish.mode == FINISH_LATER) {

@@ -118,3 +118,6 @@ bool results_as_sheet(const FoldPlan *plan, Results results, Sheet *sheet);
 void put_results(const FoldPlan *plan, Results r, const char *results, DType dtype);
 // Finishes up to SLOTS partials and puts them in the output. `buffer` has STAGE_BYTES.
 void folder_deliver(const Folder *folder, Partials all, Results results, char *buffer);
+// The same straight from all the rows, if the plan takes_whole_columns. `buffer` has SLOTS results.
+void folder_deliver_columns(const Folder *folder, const Entries *rows, Results results,
+                            char *buffer);

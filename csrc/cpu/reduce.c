@@ -19,7 +19,7 @@ static Range cut(int64_t stretch, int64_t span, int64_t index) {
 }
 
 static void complete(const Reduce *job, Workspace *space, Range tile, int64_t piece) {
-    if (job->pieces == 1)
+    if (!job->stores)
         folder_deliver(&job->folder, partials_of(space), (Results){0, 1, tile.first, tile.count},
                        space->elements);
     else
@@ -58,8 +58,8 @@ static void fold_lines(const Reduce *job, Workspace *space, Range tile, Range pi
 }
 
 // Stages each entry's part of the tile as one row, which transposes short lines.
-static void fold_crossing(const Reduce *job, Workspace *space, Range tile, Entries *rows,
-                          int64_t *offsets) {
+static void stage_crossing(const Reduce *job, Workspace *space, Range tile, Entries *rows,
+                           int64_t *offsets) {
     const Folder *folder = &job->folder;
     const FoldPlan *plan = folder->plan;
     int64_t bytes = tile.count * folder->size;
@@ -84,7 +84,6 @@ static void fold_crossing(const Reduce *job, Workspace *space, Range tile, Entri
     }
     rows->in = space->elements;
     rows->columns = tile.count;
-    folder_rows(folder, partials_of(space), rows, 0, space->elements);
 }
 
 static int64_t input_bytes(const Reduce *job) {
@@ -125,7 +124,8 @@ static void fold_columns(const Reduce *job, Workspace *space, Range tile, Range 
         for (int64_t k = 0; k < rows.count; k++)
             places[k] = first + k;
         if (job->crosses) {
-            fold_crossing(job, space, tile, &rows, offsets);
+            stage_crossing(job, space, tile, &rows, offsets);
+            folder_rows(folder, partials_of(space), &rows, 0, space->elements);
             continue;
         }
         rows.columns = columns;
@@ -137,6 +137,29 @@ static void fold_columns(const Reduce *job, Workspace *space, Range tile, Range 
                         across->stride.of[IN], space->elements);
         }
     }
+}
+
+// Few rows go straight to their results. False, with nothing done, if the tile does not suit that.
+static bool deliver_few_rows(const Reduce *job, Workspace *space, Range tile) {
+    const Folder *folder = &job->folder;
+    const Axis *across = innermost(job->kept);
+    int64_t offsets[MOST_WHOLE_ROWS];
+    Entries rows = {.count = job->entries->count, .offsets = offsets};
+    bool readable = job->crosses ? rows.count * tile.count * folder->size <= STAGE_BYTES
+                                 : folder->in_fold_dtype && across->stride.of[IN] == folder->size;
+    rows.columns = job->crosses ? tile.count : least(tile.count, across->size);
+    if (job->copies != 1 || job->stores || !readable ||
+        !takes_whole_columns(folder->plan, rows.columns))
+        return false;
+    flat_offsets(offsets, job->entries, IN, 0, rows.count);
+    for (int64_t first = tile.first; first < tile.first + tile.count; first += rows.columns) {
+        rows.in = folder->plan->in + locate(job->kept, first).of[IN];
+        if (job->crosses)
+            stage_crossing(job, space, tile, &rows, offsets);
+        folder_deliver_columns(folder, &rows, (Results){0, 1, first, rows.columns},
+                               (char *)space->fields);
+    }
+    return true;
 }
 
 // Reads `copies` narrow rows as one wide one, and joins the copies at the end.
@@ -219,10 +242,12 @@ static void reduce_block(void *context, Block block) {
         int64_t piece = along ? inner : outer;
         Range steps = tile_of(job, along ? outer : inner);
         Range entries = cut(job->stretch, job->span, piece);
-        (job->copies == 0   ? fold_lines
-         : job->copies == 1 ? fold_columns
-                            : fold_narrow_columns)(job, &space, steps, entries);
-        complete(job, &space, steps, piece);
+        if (!deliver_few_rows(job, &space, steps)) {
+            (job->copies == 0   ? fold_lines
+             : job->copies == 1 ? fold_columns
+                                : fold_narrow_columns)(job, &space, steps, entries);
+            complete(job, &space, steps, piece);
+        }
         if (++inner == span) {
             inner = 0;
             outer++;
@@ -307,7 +332,7 @@ Status cpu_reduce(Call *call, const FoldPlan *plan) {
     if (!reads_plainly(&job))
         work.slow_bytes = 2 * work.bytes + 4 * plan->kept.count * plan->entries.count;
 
-    if (job.pieces == 1)
+    if (!job.stores)
         return cpu_run(call, work, reduce_block, &job);
     TRY(folder_allocate(call, &job.folder, job.pieces * plan->kept.count, &job.stored));
     TRY(seeks_a_truth(plan) && plan->kept.count == 1

@@ -131,6 +131,12 @@ static const Loop *merge_for_reading(Loop *merged, const Loop *kept) {
     return merged;
 }
 
+// True if any two tiles would write to most of the same cache lines, and these are few.
+static bool results_share_lines(const Loop *kept) {
+    return results_interleave(kept) && kept->axes[1].stride.of[OUT] <= INT64_C(4) * CACHE_LINE &&
+           kept->count <= 16 * KIB;
+}
+
 void cut_reduction(Reduce *job, const FoldPlan *plan, int cores) {
     folder_open(&job->folder, plan);
     job->exact = exact_lines_for(plan);
@@ -142,6 +148,7 @@ void cut_reduction(Reduce *job, const FoldPlan *plan, int cores) {
     job->crosses = false;
     if (!plan_narrow_columns(job))
         suits_lines(job) ? plan_lines(job) : plan_columns(job, cores);
+    job->stores = job->pieces > 1 || (!apart && results_share_lines(&plan->kept));
     int64_t stretch = tile_stretch(job);
     job->tiles =
         plan->kept.count == 1 ? 1 : plan->kept.count / stretch * ceil_div(stretch, job->tile_span);

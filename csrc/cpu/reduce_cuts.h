@@ -16,7 +16,8 @@ typedef struct {
     int64_t tile_span;  // kept steps in a tile
     bool crosses;       // a tile is staged as a whole, whatever kept lines it crosses
     int64_t first_unit; // of those that run together
-    Partials stored;    // by piece and then by kept step, if there are several pieces
+    bool stores;        // the partials are joined and delivered afterwards, by one core
+    Partials stored;    // by piece and then by kept step
     Loop merged;        // the kept steps, if they are simpler to read than to write
 } Reduce;
 

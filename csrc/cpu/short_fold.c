@@ -92,13 +92,16 @@ static void put(const FoldPlan *plan, char *out, int array, const uint64_t *resu
                   inner->size * dtype_size(dtype), kept->axes[0].size, inner->size);
 }
 
+INLINE bool writes_in_place(const FoldPlan *plan) {
+    Run out = run_at(plan->out, plan->kept.axes[0].stride.of[OUT], plan->out_format);
+    return plan->kept.rank == 1 && is_packed(out, delivered_dtype(plan));
+}
+
 INLINE void deliver(const FoldPlan *plan, const FoldLoops *loops, Partials all, int64_t first,
                     int64_t count) {
     uint64_t results[2][MOST_SHORT_RESULTS];
     const Axis *kept = plan->kept.axes;
-    bool direct =
-        plan->kept.rank == 1 &&
-        is_packed(run_at(plan->out, kept->stride.of[OUT], plan->out_format), delivered_dtype(plan));
+    bool direct = writes_in_place(plan);
     loops->finish(direct ? plan->out + first * kept->stride.of[OUT] : (char *)results[0],
                   (char *)results[1], all, count, plan);
     if (!direct)
@@ -167,6 +170,10 @@ static void fold_down_columns(const FoldPlan *plan) {
     for (int64_t k = 0; k < rows.count; k++) {
         offsets[k] = k * pitch;
         places[k] = k;
+    }
+    if (takes_whole_columns(plan, rows.columns) && writes_in_place(plan)) {
+        loops->whole_columns(plan->out, &rows, plan->finish.op);
+        return;
     }
     loops->start(all, rows.columns);
     loops->rows(all, &rows, plan);

@@ -67,6 +67,8 @@ typedef struct {
     void (*join)(Partials to, Partials from, int64_t count);
     // The results have the `delivered_dtype`.
     void (*finish)(char *out, char *second, Partials all, int64_t count, const FoldPlan *plan);
+    // As `start`, `rows` and `finish` together, if takes_whole_columns.
+    void (*whole_columns)(char *out, const Entries *entries, Operator op);
     FewLoop *few;
     OneLineLoop *one_line;
 } FoldLoops;
@@ -86,6 +88,23 @@ INLINE bool finishes_narrow(Fold f, const FoldPlan *plan) {
 
 INLINE DType delivered_dtype(const FoldPlan *plan) {
     return finishes_narrow(plan->fold, plan) ? FLOAT32 : plan->finish.dtype;
+}
+
+INLINE bool has_whole_columns(Fold f) {
+    return !f.weighted && (f.kind == FOLD_PRODUCT || f.kind == FOLD_COMPENSATED ||
+                           (f.kind == FOLD_SUM && f.dtype == FLOAT32));
+}
+
+enum { MOST_WHOLE_ROWS = 16 };
+
+// The hardware follows only a few rows at once. The results have the fold's dtype.
+INLINE bool takes_whole_columns(const FoldPlan *plan, int64_t columns) {
+    const Fold f = plan->fold;
+    const int64_t rows = plan->entries.count;
+    return has_whole_columns(f) && columns >= CACHE_LINE / 4 && rows > 0 &&
+           rows <= (f.dtype == FLOAT32 ? MOST_WHOLE_ROWS : MOST_WHOLE_ROWS / 2) &&
+           delivered_dtype(plan) == f.dtype && plan->finish.mode == FINISH_WRITE &&
+           !(f.skipna && plan->finish.op == OP_MEAN);
 }
 
 // Out of line, since few results need it.

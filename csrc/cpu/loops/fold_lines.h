@@ -89,7 +89,7 @@ INLINE Partial fold_line(Fold f, const char *line, int64_t length, int64_t place
     if (keeps_keys(f.kind))
         return fold_key_line(f, line, length, place);
 #ifdef __AVX2__
-    if (f.kind == FOLD_INTEGER_SUM && dtype_size(f.dtype) < 8)
+    if (f.kind == FOLD_INTEGER_SUM)
         return (Partial){(uint64_t)sum_integers(f.dtype, line, length)};
 #endif
     if (takes_two_passes(f) && length >= MOMENT_LANES && length <= LONGEST_TWO_PASS_LINE)

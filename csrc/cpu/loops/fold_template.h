@@ -3,6 +3,7 @@
 
 #include "cpu/loops/fold_few.h"
 #include "cpu/loops/fold_lines.h"
+#include "cpu/loops/sum_columns.h"
 
 INLINE Fold constant_fold(FoldKind kind, DType dtype, bool skipna, bool weighted, uint64_t flip) {
     // A range of floats is never flipped, and knowing that saves an instruction.
@@ -69,6 +70,9 @@ INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t co
                               const FoldPlan *plan) {                                              \
         finish_any(constant_fold(__VA_ARGS__, plan->fold.flip), out, second, all, count, plan);    \
     }                                                                                              \
+    static void name##_whole_columns(char *out, const Entries *entries, Operator op) {             \
+        sum_whole_columns(constant_fold(__VA_ARGS__, 0), out, entries, op);                        \
+    }                                                                                              \
     static void name##_few(const FoldPlan *plan, const char *in, DType source,                     \
                            const Axis *const axes[4]) {                                            \
         fold_few(constant_fold(__VA_ARGS__, plan->fold.flip), plan, in, source, axes);             \
@@ -77,8 +81,9 @@ INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t co
         fold_one_line(constant_fold(__VA_ARGS__, plan->fold.flip), plan, lines);                   \
     }
 #define LIST_FOLD(name, ...)                                                                       \
-    [FOLD_NUMBER(__VA_ARGS__)] = {name##_start, name##_rows,   name##_items, name##_lines,         \
-                                  name##_join,  name##_finish, name##_few,   name##_one_line},
+    [FOLD_NUMBER(__VA_ARGS__)] = {name##_start,         name##_rows, name##_items,                 \
+                                  name##_lines,         name##_join, name##_finish,                \
+                                  name##_whole_columns, name##_few,  name##_one_line},
 
 enum { KEEP_NAN, SKIP_NAN };
 enum { PLAIN, WEIGHTED };

@@ -37,13 +37,15 @@ INLINE Chunk load_biased(DType dtype, const char *in, int64_t bytes) {
 
 // 32-bit numbers keep a sum that wraps and one of their high halves, which together are exact.
 typedef struct {
-    Chunk64 bytes;
+    Chunk64 wide;
     Chunk32 words, highs;
 } IntegerSums;
 
 INLINE IntegerSums add_integers(DType dtype, IntegerSums s, Chunk numbers) {
-    if (dtype_size(dtype) == 1) {
-        s.bytes += (Chunk64)INTRINSIC(sad_epu8, i, numbers, chunk_of(1, 0));
+    if (dtype_size(dtype) == 8) {
+        s.wide += (Chunk64)numbers;
+    } else if (dtype_size(dtype) == 1) {
+        s.wide += (Chunk64)INTRINSIC(sad_epu8, i, numbers, chunk_of(1, 0));
     } else if (dtype_size(dtype) == 2) {
         s.words += pair_products(numbers, chunk_of(2, 1));
     } else {
@@ -67,7 +69,7 @@ INLINE int64_t sum_integer_run(DType dtype, const char *line, int64_t bytes) {
         s[0] = add_integers(dtype, s[0], load_biased(dtype, line + at, bytes - at));
     Chunk32 highs = s[0].highs + s[1].highs;
     Chunk32 lows = s[0].words + s[1].words - (highs << 16);
-    return sum_of_wide_lanes(s[0].bytes + s[1].bytes + pair_sums(lows) + (pair_sums(highs) << 16)) -
+    return sum_of_wide_lanes(s[0].wide + s[1].wide + pair_sums(lows) + (pair_sums(highs) << 16)) -
            bias_of(dtype) * (at / size);
 }
 

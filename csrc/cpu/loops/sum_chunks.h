@@ -179,11 +179,8 @@ INLINE void sum_columns(Fold f, DType source, Partials all, const char *const *r
                   add_to_columns(f, source, load_columns(f, all, count), rows, n, first, count));
 }
 
-// The same for all the entries, with the partials in registers meanwhile.
-INLINE void sum_down_columns(Fold f, DType source, Partials all, const Entries *e, int64_t first,
-                             int64_t count) {
-    all = partials_from(all, first);
-    Columns c = load_columns(f, all, count);
+INLINE Columns add_all_rows(Fold f, DType source, Columns c, const Entries *e, int64_t first,
+                            int64_t count) {
     int64_t i = 0;
     for (; i + FOLD_STEP <= e->count; i += FOLD_STEP) {
         const char *rows[FOLD_STEP];
@@ -194,7 +191,15 @@ INLINE void sum_down_columns(Fold f, DType source, Partials all, const Entries *
     }
     for (; i < e->count; i++)
         c = add_to_columns(f, source, c, &(const char *){e->in + e->offsets[i]}, 1, first, count);
-    store_columns(f, all, count, c);
+    return c;
+}
+
+// As sum_columns for all the entries, with the partials in registers meanwhile.
+INLINE void sum_down_columns(Fold f, DType source, Partials all, const Entries *e, int64_t first,
+                             int64_t count) {
+    all = partials_from(all, first);
+    store_columns(f, all, count,
+                  add_all_rows(f, source, load_columns(f, all, count), e, first, count));
 }
 
 // Returns how many columns it has done. The next rows would have to wait for a masked store, so
