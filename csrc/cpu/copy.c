@@ -173,12 +173,10 @@ static const CopyPlan *widen_rows(CopyPlan *wider, const CopyPlan *plan) {
     if (plan->loop.rank == 1 || !same_format(plan->in_format, plan->out_format) ||
         row->stride.of[IN] != size || row->stride.of[OUT] != size || row->size * size > 4 * KIB)
         return plan;
-    wider->out = plan->out;
-    wider->in = plan->in;
-    loop_copy(&wider->loop, &plan->loop);
-    wider->out_format = wider->in_format = raw_bytes(loop_widen_item(&wider->loop, size, 4 * KIB));
-    wider->read_axis = loop_finest(&wider->loop, IN);
-    return wider;
+        loop_copy(&wider->loop, &plan->loop);
+    Format row_bytes = raw_bytes(loop_widen_item(&wider->loop, size, 4 * KIB));
+    plan_copy_between(wider, plan->out, row_bytes, plan->in, row_bytes);
+return wider;
 }
 
 // Plain loops are over before anything better could be arranged.

@@ -18,11 +18,7 @@ static void stage_slices(const Scatter *job, Run to, Sheet line) {
     loop_add(&copy.loop, line.count, job->columns * to.stride, line.run.stride, 0);
     for (const Axis *axis = job->row.axes; axis <= innermost(&job->row); axis++)
         loop_add(&copy.loop, axis->size, axis->stride.of[OUT], axis->stride.of[IN], 0);
-    copy.out = to.data;
-    copy.in = line.run.data;
-    copy.out_format = to.format;
-    copy.in_format = line.run.format;
-    copy.read_axis = loop_finest(&copy.loop, IN);
+    plan_copy_between(&copy, to.data, to.format, line.run.data, line.run.format);
     cpu_copy_inline(&copy);
 }
 

@@ -30,27 +30,28 @@ Status indexed_shape(Shape *shape, const Shape *x, const Shape *indices, Indexin
     return shape_extend(shape, x, indexing.end, x->ndim);
 }
 
+void plan_copy_between(CopyPlan *plan, char *out, Format out_format, const char *in,
+                       Format in_format) {
+    plan->out = out;
+    plan->in = in;
+    plan->out_format = out_format;
+    plan->in_format = in_format;
+    plan->read_axis = loop_finest(&plan->loop, IN);
+}
+
 void plan_raw_copy(CopyPlan *plan, char *out, const char *in, int64_t item_size) {
     // A longer run is copied as a run, which blocks can share.
     enum { WIDEST_ITEM = 64 };
-    plan->out = out;
-    plan->in = in;
-    plan->out_format = plan->in_format =
-        raw_bytes(loop_widen_item(&plan->loop, item_size, WIDEST_ITEM));
-    plan->read_axis = loop_finest(&plan->loop, IN);
+    Format item = raw_bytes(loop_widen_item(&plan->loop, item_size, WIDEST_ITEM));
+    plan_copy_between(plan, out, item, in, item);
 }
 
 void plan_copy(CopyPlan *plan, const View *out, const View *in) {
     loop_over(&plan->loop, out, in, NULL);
-    if (same_format(out->format, in->format)) {
+    if (same_format(out->format, in->format))
         plan_raw_copy(plan, out->data, in->data, in->format.size);
-        return;
-    }
-    plan->out = out->data;
-    plan->in = in->data;
-    plan->out_format = out->format;
-    plan->in_format = in->format;
-    plan->read_axis = loop_finest(&plan->loop, IN);
+    else
+        plan_copy_between(plan, out->data, out->format, in->data, in->format);
 }
 
 bool plan_is_transpose(const CopyPlan *plan, int64_t smallest_tile) {

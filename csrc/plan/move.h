@@ -69,6 +69,9 @@ DType position_dtype(int64_t size);
 // The shape of x[indices].
 Status indexed_shape(Shape *shape, const Shape *x, const Shape *indices, Indexing indexing);
 
+// Completes a plan that has its loop.
+void plan_copy_between(CopyPlan *plan, char *out, Format out_format, const char *in,
+                       Format in_format);
 void plan_copy(CopyPlan *plan, const View *out, const View *in);
 // Completes a plan that has its loop, for items that are moved as they are.
 void plan_raw_copy(CopyPlan *plan, char *out, const char *in, int64_t item_size);

@@ -39,6 +39,17 @@ INLINE Chunk select_lanes(Chunk mask, Chunk chosen, Chunk other) {
 #endif
 }
 
+// The same for lanes of 4 or 8 bytes. A byte's blend would cost gcc one more comparison.
+INLINE Chunk select_wide_lanes(DType dtype, Chunk mask, Chunk chosen, Chunk other) {
+#if VECTOR_BYTES == 32
+    return dtype_size(dtype) == 8
+               ? (Chunk)_mm256_blendv_pd((__m256d)other, (__m256d)chosen, (__m256d)mask)
+               : (Chunk)_mm256_blendv_ps((__m256)other, (__m256)chosen, (__m256)mask);
+#else
+    return select_lanes(mask, chosen, other);
+#endif
+}
+
 // Integers are compared as signed.
 INLINE Chunk lanes_above(DType dtype, Chunk a, Chunk b) {
     int size = dtype_size(dtype);
@@ -79,10 +90,8 @@ INLINE Chunk canonical_lanes(DType dtype, Chunk a) {
                                          (__m512)nan);
     return (Chunk)_mm512_mask_mov_pd((__m512d)a, _mm512_cmpunord_pd_mask((__m512d)a, (__m512d)a),
                                      (__m512d)nan);
-#elif defined(__AVX2__)
-    return (Chunk)_mm256_blendv_ps((__m256)a, (__m256)nan, (__m256)nan_lanes(dtype, a));
 #else
-    return select_lanes(nan_lanes(dtype, a), nan, a);
+    return select_wide_lanes(dtype, nan_lanes(dtype, a), nan, a);
 #endif
 }
 
@@ -98,10 +107,8 @@ INLINE Chunk greater_lanes(DType dtype, Chunk a, Chunk b) {
 #endif
 #ifdef __AVX512F__
     return INTRINSIC(max_epi64, i, a, b);
-#elif defined(__AVX2__)
-    return (Chunk)_mm256_blendv_pd((__m256d)b, (__m256d)a, (__m256d)lanes_above(dtype, a, b));
 #else
-    return select_lanes(lanes_above(dtype, a, b), a, b);
+    return select_wide_lanes(dtype, lanes_above(dtype, a, b), a, b);
 #endif
 }
 

@@ -29,8 +29,7 @@ INLINE Chunk extreme_floats(Operator op, DType dtype, Chunk a, Chunk b) {
     Chunk extreme = op == OP_MAX       ? greater_lanes(dtype, a, b) & greater_lanes(dtype, b, a)
                     : dtype == FLOAT32 ? INTRINSIC(min_ps, , a, b) | INTRINSIC(min_ps, , b, a)
                                        : INTRINSIC(min_pd, d, a, b) | INTRINSIC(min_pd, d, b, a);
-    return (Chunk)_mm256_blendv_ps((__m256)extreme, (__m256)nan,
-                                   (__m256)unordered_lanes(dtype, a, b));
+    return select_wide_lanes(dtype, unordered_lanes(dtype, a, b), nan, extreme);
 }
 #endif
 

@@ -34,22 +34,6 @@ INLINE bool has_half_nan(DType dtype, uint64_t a, uint64_t b) {
     return (uint16_t)(2 * b) > infinity;
 }
 
-// True if `value` certainly leaves an extreme as it is.
-INLINE bool loses(Operator op, DType dtype, uint64_t old, uint64_t value) {
-    if (!is_float(dtype))
-        return combine(op, dtype, old, value) == old;
-#ifdef __F16C__
-    if (dtype == FLOAT16)
-        return op == OP_MAX ? _cvtsh_ss((uint16_t)value) < _cvtsh_ss((uint16_t)old)
-                            : _cvtsh_ss((uint16_t)old) < _cvtsh_ss((uint16_t)value);
-#endif
-    if (dtype_size(dtype) == 2)
-        return half_is_below(old, value) != (op == OP_MAX) && !has_half_nan(dtype, old, value);
-    uint64_t a = op == OP_MAX ? value : old;
-    uint64_t b = op == OP_MAX ? old : value;
-    return dtype == FLOAT64 ? as_double(a) < as_double(b) : to_float(dtype, a) < to_float(dtype, b);
-}
-
 // A float goes straight to a vector register, even if its bits are wanted on a rare path.
 INLINE uint64_t load_element(DType dtype, const char *at) {
 #ifdef __x86_64__
@@ -65,6 +49,22 @@ INLINE uint64_t load_element(DType dtype, const char *at) {
     }
 #endif
     return load_bits(dtype_size(dtype), at, 0);
+}
+
+// True if the element at `in` certainly leaves the extreme at `out` as it is.
+INLINE bool loses(Operator op, DType dtype, const char *out, const char *in) {
+    const uint64_t old = load_element(dtype, out);
+    const uint64_t value = load_element(dtype, in);
+    if (!is_float(dtype))
+        return combine(op, dtype, old, value) == old;
+    if (dtype == FLOAT64)
+        return op == OP_MAX ? as_double(value) < as_double(old) : as_double(old) < as_double(value);
+#ifndef __F16C__
+    if (dtype == FLOAT16)
+        return half_is_below(old, value) != (op == OP_MAX) && !has_half_nan(dtype, old, value);
+#endif
+    return op == OP_MAX ? load_float(dtype, in) < load_float(dtype, out)
+                        : load_float(dtype, out) < load_float(dtype, in);
 }
 
 // What `combine` gives, with branches for what is rare, which suits single elements.
@@ -112,7 +112,7 @@ INLINE bool combine_step(Operator op, DType dtype, UpdateRun r, int64_t k, bool 
         return false;
     char *out = r.out + k * r.out_step + (int64_t)index * r.pitch;
     const char *in = r.in + k * r.in_step;
-    if (!crowded || !loses(op, dtype, load_element(dtype, out), load_element(dtype, in)))
+    if (!crowded || !loses(op, dtype, out, in))
         update_one(op, dtype, out, in);
     return true;
 }
