@@ -210,3 +210,10 @@ def test_interleaved_results_that_share_few_cache_lines(rng, op):
     for blocks in (1, 5):
         found = getattr(simtops, op)(x, 2, launch=simtops.Launch(blocks))
         np.testing.assert_allclose(found, getattr(np, op)(x, 2), 1e-14, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["i8", "f8"])
+def test_many_positions_along_a_short_middle_axis(rng, dtype):
+    x = small_numbers(rng, (306, 6, 3), dtype)
+    for keywords in ({}, {"device": "cpu"}):
+        assert_same(simtops.argmin(x, 1, **keywords), x.argmin(1))

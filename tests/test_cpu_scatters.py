@@ -281,3 +281,12 @@ def test_shared_ids_along_lines_that_outgrow_the_cache(rng, op):
     reduce = reference.UFUNCS[op].reduce
     expected = np.stack([reduce(values[:, idx == k], 1) for k in range(30)], 1)
     assert_same(simtops.segment_reduce(values, ids, op, axis=1), expected)
+
+
+@each_isa
+def test_rows_that_each_take_many_entries(cases):
+    for rng in cases:
+        size, mode = pick(rng, [1, 7, 100]), pick(rng, ["raise", "drop"])
+        idx, shape = random_indices(rng, 2100, size, mode), (size, pick(rng, [33, 64, 70]))
+        op, dtype = pick(rng, ["sum", "min", "max"]), pick(rng, ["f4", "f8"])
+        check(rng, "scatter", shape, idx, 0, op=op, dtype=dtype, mode=mode)

@@ -13,6 +13,10 @@ static Results band_results(const Bins *job, int64_t band) {
                      .columns = least(job->band, job->stretch - within)};
 }
 
+static bool has_uncached_bins(const Bins *job) {
+    return job->size * field_size(job->folder.plan->fold, FIELD_TOTAL) >= 16 * MIB;
+}
+
 static bool is_crowded(const Bins *job) { return job->span >= 128 * job->size; }
 
 static bool is_uncached(const FoldPlan *plan) {
@@ -124,7 +128,8 @@ static bool fold_straight(const Bins *job, Partials all, Offsets at, int64_t fir
                        1,
                        NULL,
                        (const int64_t *)ids.data,
-                       .crowded = is_crowded(job)};
+                       .crowded = is_crowded(job),
+                       .uncached = has_uncached_bins(job)};
     if (folder->loops->items(all, &entries, plan->fold.flip, (uint64_t)job->size))
         return true;
     folder_start(folder, all, job->size + SPARE_SLOTS);
@@ -204,6 +209,7 @@ static void fold_piece(Bins *job, Partials all, int64_t band, int64_t piece, cha
             LOOPS(position_loops)->spread(slots, count, COPY_SLOTS, HOT_SLOTS);
         else if (hot != NOWHERE)
             LOOPS(position_loops)->deal(slots, count, hot, hot_slots, HOT_SLOTS);
+        entries.uncached = has_uncached_bins(job);
         entries.in = folder_read(folder, buffer, &plan->entries, at.of[IN], first, count);
         folder_items(folder, all, &entries);
     }

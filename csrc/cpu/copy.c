@@ -69,6 +69,14 @@ static bool has_vectors(const CopyPlan *plan) {
            is_power_of_two(width) && same_format(plan->in_format, plan->out_format);
 }
 
+// True if the tiles of a batch share many of the output's cache lines. They then follow one
+// another, and so mostly stay on one core.
+static bool tiles_interleave(const Copy *job) {
+    return job->write.size * job->plan->out_format.size < INT64_C(4) * CACHE_LINE &&
+           job->batch.count > 1 &&
+           loop_span(&job->batch, OUT) < magnitude(job->read.stride.of[OUT]);
+}
+
 static void transpose_block(void *context, Block block) {
     const Copy *job = context;
     const CopyPlan *plan = job->plan;
@@ -77,9 +85,7 @@ static void transpose_block(void *context, Block block) {
 
     bool crowded = has_vectors(plan) && job->read.stride.of[IN] == size && crowds_cache(pitch) &&
                    least(job->read_span, job->write_span) >= 64 && plan->loop.count * size > MIB;
-    // Tiles that share the output's cache lines follow one another, and so mostly stay on one core.
-    bool interleaved = job->write.size * plan->out_format.size < INT64_C(2) * CACHE_LINE &&
-                       loop_span(&job->batch, OUT) < magnitude(pitch);
+    const bool interleaved = tiles_interleave(job);
     for (int64_t tile = block.begin; tile < block.end; tile++) {
         int64_t column = tile % job->write_tiles * job->write_span;
         int64_t band = tile / job->write_tiles;
@@ -117,6 +123,9 @@ static void cut_into_tiles(Copy *job, int64_t blocks) {
     // A short axis leaves the rest of the tile to the other.
     job->read_span =
         even_span(job->read.size, greatest(least(side, items), items / job->write.size));
+    if (tiles_interleave(job))
+        job->read_span =
+            least(job->read_span, greatest(round_up(ceil_div(job->read.size, blocks), 16), 32));
     job->write_span = even_span(job->write.size, greatest(items / job->read_span, 1));
     job->read_tiles = ceil_div(job->read.size, job->read_span);
     job->write_tiles = ceil_div(job->write.size, job->write_span);
@@ -173,10 +182,10 @@ static const CopyPlan *widen_rows(CopyPlan *wider, const CopyPlan *plan) {
     if (plan->loop.rank == 1 || !same_format(plan->in_format, plan->out_format) ||
         row->stride.of[IN] != size || row->stride.of[OUT] != size || row->size * size > 4 * KIB)
         return plan;
-        loop_copy(&wider->loop, &plan->loop);
+    loop_copy(&wider->loop, &plan->loop);
     Format row_bytes = raw_bytes(loop_widen_item(&wider->loop, size, 4 * KIB));
     plan_copy_between(wider, plan->out, row_bytes, plan->in, row_bytes);
-return wider;
+    return wider;
 }
 
 // Plain loops are over before anything better could be arranged.

@@ -1,5 +1,6 @@
 #include "cpu/folder.h"
 
+#include "cpu/loops/gather.h"
 #include "cpu/loops/vector.h"
 
 void folder_open(Folder *folder, const FoldPlan *plan) {
@@ -86,9 +87,32 @@ static void count_rows(Partials all, const Entries *e) {
     }
 }
 
+enum { MOST_ROWS = 64, SHORT_ROW = 32 };
+
+// Rows that lie anywhere are gathered as they are, and converted together.
+static void stage_short_rows(const Folder *folder, char *buffer, const char *in,
+                             const int64_t *offsets, int64_t count, Axis items) {
+    alignas(CACHE_LINE) uint64_t raw[MOST_ROWS * SHORT_ROW];
+    const Format format = folder->plan->in_format;
+    items.stride.of[OUT] = format.size;
+    Axis lines = {count, {{items.size * format.size, 0, sizeof *offsets}}};
+    GatherTile tile = {folder->in_fold_dtype ? buffer : (char *)raw,
+                       in,
+                       (const char *)offsets,
+                       lines,
+                       items,
+                       format.size,
+                       1,
+                       sizeof *offsets,
+                       UINT64_MAX};
+    LOOPS(gather_loops)->gather(&tile, NULL);
+    if (!folder->in_fold_dtype)
+        folder_stage(folder, buffer,
+                     (Sheet){run_at(raw, format.size, format), 0, 1, count * items.size});
+}
+
 static void stage_and_fold_rows(const Folder *folder, Partials all, const Entries *e,
                                 int64_t stride, char *buffer) {
-    enum { MOST_ROWS = 64 };
     int64_t bytes = e->columns * folder->size;
     int64_t rows = clamp(16 * KIB / bytes / FOLD_STEP * FOLD_STEP, FOLD_STEP, MOST_ROWS);
     int64_t offsets[MOST_ROWS];
@@ -102,7 +126,10 @@ static void stage_and_fold_rows(const Folder *folder, Partials all, const Entrie
             offsets[k] = k * bytes;
             even &= from[k] == from[0] + k * pitch;
         }
-        for (int64_t k = 0, lines = even ? count : 1; k < count; k += lines)
+        bool gathers = !even && e->columns <= SHORT_ROW && !folder->plan->partner;
+        if (gathers)
+            stage_short_rows(folder, buffer, e->in, from, count, (Axis){e->columns, {{0, stride}}});
+        for (int64_t k = 0, lines = even ? count : 1; !gathers && k < count; k += lines)
             folder_stage(folder, buffer + offsets[k],
                          (Sheet){run_at(e->in + from[k], stride, folder->plan->in_format), pitch,
                                  lines, e->columns});

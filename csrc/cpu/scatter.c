@@ -217,9 +217,11 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
                             items->size, magnitude(innermost(&plan->rows)->stride.of[IN]));
     choose_row_tile(&job, entries);
     job.prefetch = wants_prefetch(&job, span);
-    job.crowded = entries / 64 >= reachable(plan->rule) ||
-                  (is_extreme(plan->op) && has_hot_position(plan, items));
     choose_axes(&job, span);
+    const Axis *line = job.line_axis == NO_AXIS ? items : &job.loop.axes[job.line_axis];
+    job.crowded =
+        entries / 64 >= reachable(plan->rule) ||
+        (is_extreme(plan->op) && has_hot_position(plan, is_entry_axis(items) ? items : line));
     Work work = scatter_work(plan);
     work.units =
         job.split_axis == NO_AXIS ? reachable(plan->rule) : job.loop.axes[job.split_axis].size;

@@ -254,6 +254,11 @@ static int64_t packed_steps(const FoldPlan *plan, const Loop *loop) {
     return innermost(loop)->stride.of[IN] == plan->in_format.size ? innermost(loop)->size : 0;
 }
 
+// Vectors hold few of these, and so gain least.
+static bool finds_wide_keys(const FoldPlan *plan) {
+    return plan->fold.kind == FOLD_POSITION && plan->in_format.size == 8;
+}
+
 // Staging short, strided lines takes longer than comparing or adding integers does.
 static bool is_quicker_unstaged(const FoldPlan *plan) {
     int64_t packed = greatest(packed_steps(plan, &plan->kept), packed_steps(plan, &plan->entries));
@@ -261,19 +266,24 @@ static bool is_quicker_unstaged(const FoldPlan *plan) {
         plan->kept.rank + plan->entries.rank > 2
             ? packed < 8
             : !packed && plan->entries.count < SHORTEST_VECTOR_LINE && entries_are_finest(plan);
+    int64_t size = plan->in_format.size;
+    int64_t most = (int64_t)FEW_ELEMENTS * (plan->fold.kind == FOLD_EXTREME ? 4
+                                            : finds_wide_keys(plan)         ? 32
+                                                                            : 8);
     return scattered && plan->fold.kind < FOLD_SUM && plan->fold.kind != FOLD_RANGE &&
-           is_direct(plan) && plan->in_format.size >= 4 &&
-           plan->kept.count * plan->entries.count <=
-               (int64_t)FEW_ELEMENTS * (plan->fold.kind == FOLD_EXTREME ? 4 : 8);
+           is_direct(plan) && size >= 4 && plan->kept.count * plan->entries.count <= most;
 }
 
 HOT ShortFold *short_fold_for(const FoldPlan *plan) {
     int64_t results = plan->kept.count;
     int64_t entries = plan->entries.count;
-    if (results > MOST_SHORT_RESULTS || entries == 0 || entries > LONGEST_SHORT_FOLD ||
-        plan->kept.rank > 2 || plan->entries.rank > 2 || needs_two_casts(plan) ||
-        !has_plain_results(plan))
+    if (entries == 0 || entries > LONGEST_SHORT_FOLD || plan->kept.rank > 2 ||
+        plan->entries.rank > 2 || needs_two_casts(plan) || !has_plain_results(plan))
         return NULL;
+    if (results > MOST_SHORT_RESULTS)
+        return plan->kept.rank > 1 && finds_wide_keys(plan) && is_quicker_unstaged(plan)
+                   ? fold_one_by_one
+                   : NULL;
     int64_t count = results * entries;
     bool finds_truth = plan->fold.kind == FOLD_POSITION && plan->fold.dtype == BOOL;
     bool long_lines =

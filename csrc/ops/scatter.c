@@ -217,6 +217,20 @@ static bool gains_from_bins(const Scatter *job) {
     return (job->along && count >= 8 * (size + 16)) || has_narrow_rows(job);
 }
 
+// Grouped, a row of floats stays in registers for all its entries, which the cores share evenly.
+// That repays the sort if the entries are many for each row, or the target outgrows the cache.
+static bool gains_from_grouping(const Scatter *job) {
+    int64_t size = job->placed.rule.size;
+    int64_t row_bytes = view_bytes(job->target) / size;
+    if ((job->op != OP_SUM && !is_extreme(job->op)) || !is_float(job->target->format.dtype) ||
+        job->along || row_bytes < 2 * (int64_t)CACHE_LINE || !has_packed_rows(job))
+        return false;
+    if (job->count >= greatest(16 * size, 2 * KIB))
+        return true;
+    return job->count >= (size > FEW_TARGET_ROWS && job->op == OP_SUM ? 2 : 8) * size &&
+           row_bytes >= KIB && row_bytes * size >= 4 * MIB;
+}
+
 // A hash table beats sorting if each line repays its setting up.
 static bool suits_totals(const Scatter *job) {
     const Placement *p = &job->placed;
@@ -254,11 +268,7 @@ static Status on_cpu(Scatter *job) {
     int64_t count = job->count;
     // Bins cost in proportion to their number, and more once they leave the cache.
     bool dense = count >= (size <= MIB ? 2 : 16) * size;
-    // Grouped, each row of a large target is read and written once.
-    int64_t row_bytes = view_bytes(job->target) / size;
-    if ((job->op == OP_SUM || is_extreme(job->op)) && is_float(dtype) && !job->along &&
-        count >= (size > FEW_TARGET_ROWS && job->op == OP_SUM ? 2 : 8) * size && row_bytes >= KIB &&
-        row_bytes * size >= 4 * MIB && has_packed_rows(job))
+    if (gains_from_grouping(job))
         return by_grouping(job);
     if (is_accurate_in_place(job->op, dtype, count))
         return dense && gains_from_bins(job) ? through_bins(job) : in_place(job);

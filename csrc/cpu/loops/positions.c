@@ -38,22 +38,30 @@ INLINE Chunk64 load_indices(DType dtype, const char *indices, int64_t count) {
     return wide;
 }
 
+// A lane is negative if its index is outside [0, last].
+INLINE Chunk64 fetch_some(DType dtype, int64_t *positions, const char *indices, int64_t count,
+                          int64_t last) {
+    Chunk64 some = load_indices(dtype, indices, count);
+    store_chunk(8, (char *)positions, 8 * count, (Chunk)some);
+    return some | (last - some);
+}
+
 INLINE bool fetch_all(DType dtype, int64_t *positions, const char *indices, int64_t count,
                       int64_t last) {
     const int64_t size = dtype_size(dtype);
     Chunk64 signs = {0};
     int64_t i = 0;
-    for (; i + WIDE_LANES <= count; i += WIDE_LANES) {
-        prefetch(indices, i * size + STREAM_AHEAD);
-        Chunk64 some = load_indices(dtype, indices + i * size, WIDE_LANES);
-        store_chunk(8, (char *)(positions + i), VECTOR_BYTES, (Chunk)some);
-        signs |= some | (last - some);
+    for (const int64_t step = INT64_C(4) * WIDE_LANES; i + step <= count; i += step) {
+        prefetch_stream(indices, i * size + STREAM_AHEAD, step * size);
+        UNROLLED
+        for (int64_t k = 0; k < step; k += WIDE_LANES)
+            signs |=
+                fetch_some(dtype, positions + i + k, indices + (i + k) * size, WIDE_LANES, last);
     }
-    if (i < count) {
-        Chunk64 some = load_indices(dtype, indices + i * size, count - i);
-        store_chunk(8, (char *)(positions + i), 8 * (count - i), (Chunk)some);
-        signs |= some | (last - some);
-    }
+    for (; i + WIDE_LANES <= count; i += WIDE_LANES)
+        signs |= fetch_some(dtype, positions + i, indices + i * size, WIDE_LANES, last);
+    if (i < count)
+        signs |= fetch_some(dtype, positions + i, indices + i * size, count - i, last);
     return !set_bytes((Chunk)(signs < 0));
 }
 
@@ -130,17 +138,17 @@ static bool within(const char *indices, int64_t size, int64_t count, uint64_t la
 
 INLINE bool resize_all(int64_t index_size, int64_t size, char *restrict out,
                        const char *restrict indices, int64_t count, uint64_t last) {
-    uint64_t highest = 0;
-    uint32_t highest_short = 0;
+    uint64_t signs = 0;
+    uint32_t highest = 0;
     for (int64_t i = 0; i < count; i++) {
         uint64_t index = load_bits(index_size, indices, i);
         if (index_size == 8)
-            highest = index > highest ? index : highest;
+            signs |= index | (last - index);
         else
-            highest_short = (uint32_t)index > highest_short ? (uint32_t)index : highest_short;
+            highest = (uint32_t)index > highest ? (uint32_t)index : highest;
         store_bits(size, out, i, index);
     }
-    return highest <= last && highest_short <= last;
+    return signs >> 63 == 0 && highest <= last;
 }
 
 INLINE bool resize_to(int64_t size, char *out, const char *indices, int64_t index_size,

@@ -5,6 +5,7 @@
 #include "cpu/loops/gather_steps.h"
 #include "cpu/loops/positions.h"
 #include "cpu/loops/update.h"
+#include "cpu/stage.h"
 
 // Stops at the first line whose row has not been packed.
 INLINE int64_t copy_packed_rows(int64_t word, int64_t bytes, int64_t index_size,
@@ -32,17 +33,19 @@ INLINE int64_t copy_packed_by(int64_t index_size, int64_t bytes, const GatherTil
 }
 
 static void pack_slice(Line line, const Axis *parts, const Axis *items, int64_t width) {
-    const MoveLoops *loops = &THIS_ISA(move_loops);
-    if (parts->stride.of[IN] == width && parts->size * items->size >= 64) {
-        loops->transpose(line.out, parts->stride.of[OUT], line.in, items->stride.of[IN],
-                         parts->size, items->size, width);
+    if (parts->size > 1 && parts->size * items->size >= 64) {
+        const Format item = raw_bytes(width);
+        copy_tile(run_at(line.out, items->stride.of[OUT], item), parts->stride.of[OUT],
+                  run_at(line.in, items->stride.of[IN], item), parts->stride.of[IN], parts->size,
+                  items->size);
         return;
     }
     const Axis *along = items->size >= least(parts->size, 16) ? items : parts;
     const Axis *across = along == parts ? items : parts;
     for (int64_t k = 0; k < across->size; k++, line = step_line(line, across->stride))
-        loops->copy(line.out, along->stride.of[OUT], line.in, along->stride.of[IN], along->size,
-                    width);
+        THIS_ISA(move_loops)
+            .copy(line.out, along->stride.of[OUT], line.in, along->stride.of[IN], along->size,
+                  width);
 }
 
 // Notes a line for each row, up to the first bad index.
