@@ -217,3 +217,12 @@ def test_many_positions_along_a_short_middle_axis(rng, dtype):
     x = small_numbers(rng, (306, 6, 3), dtype)
     for keywords in ({}, {"device": "cpu"}):
         assert_same(simtops.argmin(x, 1, **keywords), x.argmin(1))
+
+
+@pytest.mark.parametrize("op", ["sum", "max", "argmax"])
+def test_all_of_many_tiny_padded_sheets(cases, op):
+    for rng in cases:
+        shape = (pick(rng, [2, 3]), pick(rng, [4, 130, 700]), pick(rng, [2, 5]), pick(rng, [2, 7]))
+        x = small_numbers(rng, np.add(shape, 1), pick(rng, ["i2", ">i4", "f4", "f8"]))
+        x = x[1:, 1:, 1:, 1:]
+        assert getattr(simtops, op)(x) == getattr(np, op)(x)

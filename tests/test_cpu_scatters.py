@@ -290,3 +290,21 @@ def test_rows_that_each_take_many_entries(cases):
         idx, shape = random_indices(rng, 2100, size, mode), (size, pick(rng, [33, 64, 70]))
         op, dtype = pick(rng, ["sum", "min", "max"]), pick(rng, ["f4", "f8"])
         check(rng, "scatter", shape, idx, 0, op=op, dtype=dtype, mode=mode)
+
+
+@each_isa
+def test_many_lines_that_share_their_indices(cases):
+    for rng in cases:
+        size, mode = pick(rng, [1, 5, 40]), pick(rng, ["raise", "wrap", "drop"])
+        idx = random_indices(rng, pick(rng, [45, 130]), size, mode)
+        shape, op = (*pick(rng, [(95,), (3, 33)]), size), pick(rng, ["sum", "min", "max"])
+        check(rng, "scatter", shape, idx, len(shape) - 1, op=op, dtype=pick(rng, REALS), mode=mode)
+
+
+@pytest.mark.parametrize("op", ["sum", "max"])
+def test_a_bad_index_that_many_lines_share_leaves_the_target(rng, op):
+    target, idx = np.zeros((300, 20)), rng.integers(20, size=100)
+    idx[-1] = 20
+    with pytest.raises(IndexError, match="index 20 "):
+        simtops.scatter(target, idx, np.ones((300, 100)), 1, op=op)
+    assert not target.any()

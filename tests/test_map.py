@@ -177,3 +177,14 @@ def test_bad_arguments(backend, name):
         getattr(backend, name)(np.zeros((2, 3)), np.zeros(2))
     with pytest.raises(TypeError):
         getattr(backend, name)(np.zeros(2), np.zeros(2, "V8"))
+
+
+@pytest.mark.parametrize("name", ["add", "multiply", "minimum", "maximum"])
+@pytest.mark.parametrize("shape", [(70,), (3, 5), (9, 300)])
+def test_inputs_that_stay_put_along_the_lines(rng, name, shape):
+    full, first, second = (
+        rng.standard_normal(s) for s in (shape, (*shape[:-1], 1), (*shape[:-1], 1))
+    )
+    first, second = np.broadcast_to(first, shape), np.broadcast_to(second, shape)
+    for a, b in (full, first), (first, full), (first, second):
+        assert_same(getattr(simtops, name)(a, b), getattr(np, name)(a, b))

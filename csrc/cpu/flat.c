@@ -2,8 +2,44 @@
 
 #include "cpu/loops/positions.h"
 
+// True if steps are better packed as they are, and converted afterwards, than a sheet at a time.
+static bool has_tiny_sheets(const Loop *loop) {
+    const Axis *items = innermost(loop);
+    return loop->rank > 2 && items->size * items[-1].size <= 48 && items[-2].size >= 4;
+}
+
+// For such a loop. Keeps the format.
+static void flat_pack(char *buffer, Flat flat, int64_t first, int64_t count) {
+    const Axis *items = innermost(flat.loop);
+    const int64_t size = flat.format.size;
+    const int64_t steps = items->size * items[-1].size;
+    for (int64_t step = first, end = first + count; step < end;) {
+        char *to = buffer + (step - first) * size;
+        Sheet sheet = flat_sheet(flat, step, end - step);
+        int64_t sheets =
+            sheet.lines * sheet.count < steps
+                ? 1
+                : least((end - step) / steps, items[-2].size - step / steps % items[-2].size);
+        const Axis *axes[] = {ONE_STEP, &(Axis){sheet.lines, {{sheet.count * size, sheet.pitch}}},
+                              &(Axis){sheet.count, {{size, sheet.run.stride}}},
+                              &(Axis){sheets, {{steps * size, items[-2].stride.of[flat.array]}}}};
+        LOOPS(move_loops)->nest(to, sheet.run.data, axes, size);
+        step += sheets * sheet.lines * sheet.count;
+    }
+}
+
 const char *flat_read(void *buffer, DType dtype, Flat flat, int64_t first, int64_t count) {
     int64_t size = dtype_size(dtype);
+    if (has_tiny_sheets(flat.loop)) {
+        for (int64_t done = 0; done < count; done += STAGE) {
+            uint64_t raw[STAGE];
+            int64_t some = least(STAGE, count - done);
+            flat_pack((char *)raw, flat, first + done, some);
+            copy_run(packed_run((char *)buffer + done * size, dtype),
+                     run_at(raw, flat.format.size, flat.format), some);
+        }
+        return buffer;
+    }
     for (int64_t done = 0; done < count;) {
         Sheet sheet = flat_sheet(flat, first + done, count - done);
         if (sheet.count == count)

@@ -56,10 +56,10 @@ void folder_stage(const Folder *folder, char *buffer, Sheet sheet) {
 const char *folder_read(const Folder *folder, char *buffer, const Loop *loop, int64_t at,
                         int64_t first, int64_t count) {
     Flat flat = flat_of(loop, IN, folder->plan->in + at, folder->plan->in_format);
+    if (!folder->casts_twice)
+        return flat_read(buffer, folder->plan->fold.dtype, flat, first, count);
     for (int64_t done = 0; done < count;) {
         Sheet sheet = flat_sheet(flat, first + done, count - done);
-        if (sheet.count == count && folder->in_fold_dtype && sheet.run.stride == folder->size)
-            return sheet.run.data;
         folder_stage(folder, buffer + done * folder->size, sheet);
         done += sheet.lines * sheet.count;
     }

@@ -30,16 +30,17 @@ static int64_t piece_bytes(const Reduce *job) {
 }
 
 // In bytes. Shorter lines are staged many at a time, since each piece has a partial to finish and
-// to store.
-static int64_t shortest_piece(Fold f) {
-    return f.kind == FOLD_POSITION ? 2 * KIB : INT64_C(192) * field_span(f);
+// to store. Those that need converting would also be staged one by one.
+static int64_t shortest_piece(const FoldPlan *plan) {
+    bool converts = plan->in_format.dtype != plan->fold.dtype;
+    return plan->fold.kind == FOLD_POSITION || converts ? 2 * KIB
+                                                        : INT64_C(192) * field_span(plan->fold);
 }
 
 static void plan_lines(Reduce *job) {
     int64_t size = job->folder.size;
     int64_t line = innermost(job->entries)->size;
-    cut_entries(job,
-                line * size >= shortest_piece(job->folder.plan->fold) ? line : job->entries->count,
+    cut_entries(job, line * size >= shortest_piece(job->folder.plan) ? line : job->entries->count,
                 piece_bytes(job) / size, 128);
     job->crosses = true;
     job->tile_span =

@@ -204,12 +204,37 @@ static Status find_crowding(Scatter *job, bool *crowded) {
     return OK;
 }
 
+// True if the values lie along the entries, in enough lines with the same indices to fill vectors.
+static bool has_many_lines(const Scatter *job) {
+    const Placement *p = &job->placed;
+    int last = p->values.shape.ndim - 1;
+    return !job->along && last > 0 && p->entry_axes == UINT64_C(1) << last &&
+           p->values.strides[last] == p->values.format.size &&
+           p->values.shape.dims[last - 1] >= 32 && job->count >= 16 &&
+           view_count(&p->values) >= 4 * KIB;
+}
+
+// Such lines are transposed into vectors, which pays while their bins stay in the nearest cache.
+// In place, 16-bit floats are slow, and an extreme that seldom changes is quick.
+static bool gains_from_bands(const Scatter *job) {
+    int64_t size = job->placed.rule.size;
+    if (is_float(job->target->format.dtype) && job->target->format.size == 2)
+        return job->count >= size && size <= 2 * KIB;
+    bool uncached = view_bytes(&job->placed.values) >= 16 * MIB;
+    return job->count >= 3 * size && size <= (uncached ? 16 : 64) &&
+           (job->op == OP_SUM || job->count < greatest(64 * size, 256));
+}
+
 // Where a scatter could run in place, bins share a few long lines among the cores, or spare indices
 // that outgrow the cache a check of their own.
-static bool gains_from_bins(const Scatter *job) {
+static bool gains_from_bins(const Scatter *job, bool dense) {
     int64_t size = job->placed.rule.size;
     int64_t count = job->count;
-    if ((job->op != OP_SUM && !is_extreme(job->op)) || count < 3 * size)
+    if (job->op != OP_SUM && !is_extreme(job->op))
+        return false;
+    if (has_many_lines(job))
+        return gains_from_bands(job);
+    if (!dense || count < 3 * size)
         return false;
     if (count < 16 * KIB)
         return job->along && count >= 16 * (size + 16) &&
@@ -271,7 +296,7 @@ static Status on_cpu(Scatter *job) {
     if (gains_from_grouping(job))
         return by_grouping(job);
     if (is_accurate_in_place(job->op, dtype, count))
-        return dense && gains_from_bins(job) ? through_bins(job) : in_place(job);
+        return gains_from_bins(job, dense) ? through_bins(job) : in_place(job);
 
     return with_narrow_floats(job, dense);
 }

@@ -69,9 +69,15 @@ INLINE Extremes lane_extremes(Fold f, const char *line, int64_t bytes) {
             Chunk keys[CHAINS];
             prefetch_stream(line, at + STREAM_AHEAD, STEP_BYTES);
             UNROLLED
-            for (int64_t k = 0; k < CHAINS; k++) {
+            for (int64_t k = 0; k < CHAINS; k++)
                 keys[k] = load_keys(f, line + at + k * VECTOR_BYTES, VECTOR_BYTES);
-                e[k] = raise_extremes(f, e[k], extremes_of(f, keys[k]));
+            // A range joins pairs first, or its chains would not fit 16 registers.
+            UNROLLED
+            for (int64_t k = 0; k < CHAINS; k += 1 + (f.kind == FOLD_RANGE)) {
+                Extremes some = extremes_of(f, keys[k]);
+                some = f.kind == FOLD_RANGE ? raise_extremes(f, some, extremes_of(f, keys[k + 1]))
+                                            : some;
+                e[k] = raise_extremes(f, e[k], some);
             }
             if (notes_nans(f))
                 nans |= unordered_lanes(f.dtype, keys[0], keys[1]) |

@@ -120,7 +120,7 @@ INLINE Sum scan_alone(DType dtype, bool writes, ScanTile tile, Offsets at, Sum o
 INLINE void scan_across(DType dtype, bool writes, ScanTile tile, Lanes lanes, int64_t count) {
     const Axis line = tile.axes[LINES];
     const Sum empty = sum_of(empty_sum(dtype));
-    bool float64_rows = dtype == FLOAT64 && line.stride.of[OUT] == 8 && line.size >= SCAN_GROUP;
+    bool float64_rows = dtype == FLOAT64 && line.stride.of[OUT] == 8 && line.size > 4;
     if (!tile.running && (!is_float(dtype) || float64_rows)) {
         for (int64_t k = 0; k < count; k++)
             scan_alone(dtype, writes, tile, advance(lanes.at, lanes.apart, k), empty, empty);
