@@ -1,19 +1,8 @@
-// Chooses how a scatter runs: in place, through private bins, or by grouping its entries first.
+// Runs a scatter: in place, through private bins, or by grouping its entries first.
 #include "ops/scatter.h"
 
+#include "ops/scatter_ways.h"
 #include "plan/fold.h"
-#include "plan/scatter.h"
-
-typedef struct {
-    Call *call;
-    Operator op;
-    bool along;
-    bool checked;  // the indices are known to be good
-    int64_t count; // of the entries
-    int axis;      // the indexed one, if `along`
-    const View *target;
-    Placement placed;
-} Scatter;
 
 static void index_view(const Scatter *job, View *view) {
     view_copy(view, &job->placed.indices);
@@ -160,27 +149,6 @@ static Status on_gpu(Scatter *job, bool deterministic) {
     return any_order ? in_place(job) : by_grouping(job);
 }
 
-// Bins take the values a line of entries at a time, which suits all but wide rows.
-static bool has_narrow_rows(const Scatter *job) {
-    const Placement *p = &job->placed;
-    int64_t finest = INT64_MAX;
-    int64_t finer = 1;
-    for (int d = 0; d < p->values.shape.ndim && d < NDIM_LIMIT; d++)
-        if (p->entry_axes >> d & 1 && p->values.shape.dims[d] > 1 && p->values.strides[d])
-            finest = least(finest, magnitude(p->values.strides[d]));
-    for (int d = 0; d < p->values.shape.ndim; d++)
-        if (p->target.strides[d] && magnitude(p->values.strides[d]) < finest)
-            finer *= p->values.shape.dims[d];
-    return finer <= 3 ||
-           (job->count >= 8 * (p->rule.size + 8) && finer <= NARROW_ROW && job->op == OP_SUM);
-}
-
-static bool has_packed_rows(const Scatter *job) {
-    const Placement *p = &job->placed;
-    return p->entry_axes == 1 && view_is_contiguous(job->target) &&
-           p->values.strides[p->values.shape.ndim - 1] == job->target->format.size;
-}
-
 static Status find_crowding(Scatter *job, bool *crowded) {
     const Placement *p = &job->placed;
     View indices;
@@ -204,69 +172,8 @@ static Status find_crowding(Scatter *job, bool *crowded) {
     return OK;
 }
 
-// True if the values lie along the entries, in enough lines with the same indices to fill vectors.
-static bool has_many_lines(const Scatter *job) {
-    const Placement *p = &job->placed;
-    int last = p->values.shape.ndim - 1;
-    return !job->along && last > 0 && p->entry_axes == UINT64_C(1) << last &&
-           p->values.strides[last] == p->values.format.size &&
-           p->values.shape.dims[last - 1] >= 32 && job->count >= 16 &&
-           view_count(&p->values) >= 4 * KIB;
-}
-
-// Such lines are transposed into vectors, which pays while their bins stay in the nearest cache.
-// In place, 16-bit floats are slow, and an extreme that seldom changes is quick.
-static bool gains_from_bands(const Scatter *job) {
-    int64_t size = job->placed.rule.size;
-    if (is_float(job->target->format.dtype) && job->target->format.size == 2)
-        return job->count >= size && size <= 2 * KIB;
-    bool uncached = view_bytes(&job->placed.values) >= 16 * MIB;
-    return job->count >= 3 * size && size <= (uncached ? 16 : 64) &&
-           (job->op == OP_SUM || job->count < greatest(64 * size, 256));
-}
-
-// Where a scatter could run in place, bins share a few long lines among the cores, or spare indices
-// that outgrow the cache a check of their own.
-static bool gains_from_bins(const Scatter *job, bool dense) {
-    int64_t size = job->placed.rule.size;
-    int64_t count = job->count;
-    if (job->op != OP_SUM && !is_extreme(job->op))
-        return false;
-    if (has_many_lines(job))
-        return gains_from_bands(job);
-    if (!dense || count < 3 * size)
-        return false;
-    if (count < 16 * KIB)
-        return job->along && count >= 16 * (size + 16) &&
-               view_bytes(&job->placed.indices) >= 32 * MIB;
-    return (job->along && count >= 8 * (size + 16)) || has_narrow_rows(job);
-}
-
-// Grouped, a row of floats stays in registers for all its entries, which the cores share evenly.
-// That repays the sort if the entries are many for each row, or the target outgrows the cache.
-static bool gains_from_grouping(const Scatter *job) {
-    int64_t size = job->placed.rule.size;
-    int64_t row_bytes = view_bytes(job->target) / size;
-    if ((job->op != OP_SUM && !is_extreme(job->op)) || !is_float(job->target->format.dtype) ||
-        job->along || row_bytes < 2 * (int64_t)CACHE_LINE || !has_packed_rows(job))
-        return false;
-    if (job->count >= greatest(16 * size, 2 * KIB))
-        return true;
-    return job->count >= (size > FEW_TARGET_ROWS && job->op == OP_SUM ? 2 : 8) * size &&
-           row_bytes >= KIB && row_bytes * size >= 4 * MIB;
-}
-
-// A hash table beats sorting if each line repays its setting up.
-static bool suits_totals(const Scatter *job) {
-    const Placement *p = &job->placed;
-    int64_t lines = view_count(&p->values) / job->count;
-    return job->op == OP_SUM && p->rows.rank == 1 && !p->target.format.swapped &&
-           job->count <= (p->target.format.dtype == FLOAT32 ? INT32_MAX : MOST_HASHED_TERMS) &&
-           (job->along ? job->count >= 16 || lines <= 4 : lines == 1);
-}
-
 // Sums and products that would lose accuracy in place, unless few terms meet.
-static Status with_narrow_floats(Scatter *job, bool dense) {
+static Status with_narrow_floats(Scatter *job) {
     bool halves = job->placed.target.format.dtype != FLOAT32;
     int64_t size = job->placed.rule.size;
     int64_t count = job->count;
@@ -277,7 +184,8 @@ static Status with_narrow_floats(Scatter *job, bool dense) {
     int64_t values = view_count(&job->placed.values);
     bool may_differ = job->op == OP_SUM && !job->along && count <= size && values >= 4 * count &&
                       least(size / count, count) <= 16 * (values / count);
-    bool surveys = halves ? may_differ : !(bins && (job->along ? size <= 2 * count : dense));
+    bool surveys =
+        halves ? may_differ : !(bins && (job->along ? size <= 2 * count : is_dense(job)));
     bool crowded = true;
     if (surveys)
         TRY(find_crowding(job, &crowded));
@@ -288,17 +196,12 @@ static Status with_narrow_floats(Scatter *job, bool dense) {
 }
 
 static Status on_cpu(Scatter *job) {
-    DType dtype = job->placed.target.format.dtype;
-    int64_t size = job->placed.rule.size;
-    int64_t count = job->count;
-    // Bins cost in proportion to their number, and more once they leave the cache.
-    bool dense = count >= (size <= MIB ? 2 : 16) * size;
     if (gains_from_grouping(job))
         return by_grouping(job);
-    if (is_accurate_in_place(job->op, dtype, count))
-        return gains_from_bins(job, dense) ? through_bins(job) : in_place(job);
+    if (is_accurate_in_place(job->op, job->placed.target.format.dtype, job->count))
+        return gains_from_bins(job) ? through_bins(job) : in_place(job);
 
-    return with_narrow_floats(job, dense);
+    return with_narrow_floats(job);
 }
 
 Status op_scatter(Call *call, const View *target, const Indices *indices, const View *values,
