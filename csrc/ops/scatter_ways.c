@@ -75,7 +75,7 @@ bool gains_from_grouping(const Scatter *job) {
     if ((job->op != OP_SUM && !is_extreme(job->op)) || !is_float(job->target->format.dtype) ||
         job->along || row_bytes < 2 * (int64_t)CACHE_LINE || !has_packed_rows(job))
         return false;
-    if (job->count >= greatest(16 * size, 2 * KIB))
+    if (job->count >= (row_bytes >= 8 * KIB ? 8 * size : greatest(16 * size, 2 * KIB)))
         return true;
     return job->count >= (size > FEW_TARGET_ROWS && job->op == OP_SUM ? 2 : 8) * size &&
            row_bytes >= KIB && row_bytes * size >= 4 * MIB;
