@@ -15,10 +15,11 @@ from .arrays import (
     awkward,
     operands,
     pick,
+    random_bits,
     random_indices,
     small_numbers,
 )
-from .backends import each_isa
+from .backends import ISAS, each_isa
 
 OPS = ["set", "set", "sum", "sum", "min", "max"]
 
@@ -308,3 +309,35 @@ def test_a_bad_index_that_many_lines_share_leaves_the_target(rng, op):
     with pytest.raises(IndexError, match="index 20 "):
         simtops.scatter(target, idx, np.ones((300, 100)), 1, op=op)
     assert not target.any()
+
+
+@pytest.mark.parametrize("dtype", [d for d in FLOATS if d.itemsize < 8], ids=str)
+def test_sums_along_many_short_lines_round_once(cases, set_isa, dtype):
+    for rng in cases:
+        size, count = pick(rng, [(70, 66), (97, 90), (900, 70), (4096, 512)])
+        mode, lines = pick(rng, ["raise", "drop"]), pick(rng, [(9,), (3, 4)])
+        idx = random_indices(rng, (*lines, count), size, mode)
+        idx[..., ::3] = 5
+        target, values = (
+            (rng.integers(-255, 256, (*lines, n)) * 2.0 ** rng.integers(-9, 1, (*lines, n))).astype(
+                dtype
+            )
+            for n in (size, count)
+        )
+        values.flat[:2] = pick(rng, [1, np.inf, np.nan])
+        wide = reference.scatter_along_axis(
+            target.astype("f8"), idx, values.astype("f8"), -1, op="sum", mode=mode
+        )
+        for isa in ISAS:
+            set_isa(isa)
+            found = simtops.scatter_along_axis(target.copy(), idx, values, op="sum", mode=mode)
+            assert_same(found, wide.astype("f4").astype(dtype))
+
+
+@each_isa
+@pytest.mark.parametrize("dtype", ["f2", "f4"])
+def test_elements_of_short_lines_that_get_no_term_keep_their_bits(rng, dtype):
+    target, idx = random_bits(rng, (300, 101), dtype), 2 * rng.integers(51, size=(300, 80))
+    target[::2, 1] = -0.0
+    found = simtops.scatter_along_axis(target.copy(), idx, np.ones(idx.shape, dtype), op="sum")
+    assert found[:, 1::2].tobytes() == target[:, 1::2].tobytes()

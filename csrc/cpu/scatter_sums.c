@@ -1,6 +1,10 @@
-// Scatter sums of narrow floats into lines that are much longer than their entries are many.
+// Scatter sums of narrow floats, a line at a time, by way of float64 totals.
+#include <assert.h>
+#include <stdalign.h>
+
 #include "cpu/drivers.h"
 #include "cpu/flat.h"
+#include "cpu/loops/positions.h"
 #include "cpu/loops/totals.h"
 #include "plan/normalise.h"
 #include "plan/scatter.h"
@@ -68,6 +72,46 @@ static void add_lines(void *context, Block block) {
         add_line(job, totals, census, locate(&job->lines, line));
 }
 
+static void add_short_lines(void *context, Block block) {
+    Sums *job = context;
+    const ScatterPlan *plan = job->plan;
+    const Axis *entries = job->entries.axes;
+    Loop all;
+    loop_start(&all);
+    for (const Axis *axis = job->lines.axes; axis <= innermost(&job->lines); axis++)
+        loop_extend(&all, axis->size, 0, axis->stride.of[IN], axis->stride.of[AUX]);
+    loop_extend(&all, entries->size, 0, entries->stride.of[IN], entries->stride.of[AUX]);
+    loop_close(&all);
+    static_assert((int)MOST_SHORT_ENTRIES <= STAGE, "a line is staged whole");
+    enum { SPARE = CACHE_LINE / sizeof(float) };
+    alignas(CACHE_LINE) int64_t totals[SPARE + LONGEST_SHORT_LINE + SPARE];
+    LOOPS(position_loops)
+        ->series(totals, SPARE + plan->rule.size + SPARE, (int64_t)double_bits(-0.0), 0);
+    int64_t starts[STAGE];
+    int64_t positions[STAGE];
+    float buffer[STAGE];
+    ShortLines lines = {plan->out_format.dtype,
+                        plan->out,
+                        starts,
+                        positions,
+                        .count = entries->size,
+                        .size = plan->rule.size,
+                        .pitch = plan->rows.axes[0].stride.of[IN],
+                        .totals = (double *)totals + SPARE};
+    for (int64_t line = block.begin; line < block.end; line += lines.lines) {
+        lines.lines = least(STAGE / lines.count, block.end - line);
+        int64_t first = line * lines.count;
+        int64_t count = lines.lines * lines.count;
+        if (!flat_positions(positions, flat_of(&all, AUX, plan->indices, plan->index_format), first,
+                            count, plan->rule, &job->bad))
+            return;
+        lines.terms = flat_read(buffer, lines.dtype, flat_of(&all, IN, plan->in, plan->in_format),
+                                first, count);
+        flat_offsets(starts, &job->lines, OUT, line, lines.lines);
+        LOOPS(total_loops)->add_short_lines(&lines);
+    }
+}
+
 static void size_tables(Sums *job) {
     const int64_t count = job->entries.count;
 
@@ -98,6 +142,12 @@ Status cpu_scatter_sums(Call *call, const ScatterPlan *plan) {
     Work work = scatter_work(plan);
     work.units = job.lines.count;
     work.slow_bytes = 48 * plan->loop.count;
+    if (job.entries.rank == 1 && job.lines.count > 1 &&
+        are_short_lines(job.entries.count, plan->rule.size)) {
+        work.slow_bytes /= 2;
+        TRY(cpu_run(call, work, add_short_lines, &job));
+        return report_bad_index(&job.bad, plan->rule);
+    }
     Launch launch;
     TRY(call_launch(call, work, &launch));
     TRY(call_scratch(call, launch.blocks > 1 ? call->cores : 1, job.bytes, &job.tables));

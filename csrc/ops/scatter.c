@@ -174,6 +174,8 @@ static Status find_crowding(Scatter *job, bool *crowded) {
 
 // Sums and products that would lose accuracy in place, unless few terms meet.
 static Status with_narrow_floats(Scatter *job) {
+    if (suits_short_totals(job))
+        return through_totals(job);
     bool halves = job->placed.target.format.dtype != FLOAT32;
     int64_t size = job->placed.rule.size;
     int64_t count = job->count;

@@ -89,3 +89,14 @@ bool suits_totals(const Scatter *job) {
            job->count <= (p->target.format.dtype == FLOAT32 ? INT32_MAX : MOST_HASHED_TERMS) &&
            (job->along ? job->count >= 16 || lines <= 4 : lines == 1);
 }
+
+// Many short lines along the last axis, each with indices of its own. Bins would spend most of
+// their time on elements that get few terms or none.
+bool suits_short_totals(const Scatter *job) {
+    const Placement *p = &job->placed;
+    return 4 * p->rule.size > greatest(3 * job->count, 64) && job->op == OP_SUM && job->along &&
+           !p->target.format.swapped && p->entry_axes == UINT64_C(1) << job->axis &&
+           job->axis == p->values.shape.ndim - 1 && p->indices.strides[job->axis] &&
+           are_short_lines(job->count, p->rule.size) &&
+           view_count(&p->values) >= greatest(4 * job->count, p->rule.size / 8);
+}

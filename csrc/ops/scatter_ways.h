@@ -18,6 +18,7 @@ typedef struct {
 bool is_dense(const Scatter *job);
 bool has_narrow_rows(const Scatter *job);
 bool suits_totals(const Scatter *job);
+bool suits_short_totals(const Scatter *job);
 // These two compare with running in place.
 bool gains_from_bins(const Scatter *job);
 bool gains_from_grouping(const Scatter *job);

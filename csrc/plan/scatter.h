@@ -10,6 +10,13 @@ enum { FEW_TARGET_ROWS = 8 };
 // The sums of so many terms fit a hash table in the cache.
 enum { MOST_HASHED_TERMS = 65536 };
 
+// A line with so few entries, and elements, has a total for each element instead.
+enum { MOST_SHORT_ENTRIES = 512, LONGEST_SHORT_LINE = 4096 };
+
+INLINE bool are_short_lines(int64_t entries, int64_t size) {
+    return entries <= MOST_SHORT_ENTRIES && size <= LONGEST_SHORT_LINE;
+}
+
 // A scatter with its three arrays in one shape.
 typedef struct {
     View target; // stays put along the entry axes

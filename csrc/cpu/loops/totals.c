@@ -58,11 +58,66 @@ INLINE void add_as(DType dtype, Totals *given, const int64_t *positions, const c
     given->used = t.used;
 }
 
+INLINE void add_total(DType dtype, char *element, double total) {
+    double sum = load_float(dtype, element) + total;
+    store_float(dtype, element, dtype == FLOAT32 ? (float)sum : narrow_without_rounding(sum));
+}
+
 INLINE void merge_as(DType dtype, Totals t, char *out, int64_t pitch) {
-    for (const Total *total = t.totals; total < t.totals + t.used; total++) {
-        char *element = out + total->position * pitch;
-        double sum = load_float(dtype, element) + total->sum;
-        store_float(dtype, element, dtype == FLOAT32 ? (float)sum : narrow_without_rounding(sum));
+    for (const Total *total = t.totals; total < t.totals + t.used; total++)
+        add_total(dtype, out + total->position * pitch, total->sum);
+}
+
+// As add_total for a chunk of elements, or the first `count`, whose totals start afresh. False,
+// with nothing done, at a NaN: only one that has had a term may change its bits.
+INLINE bool merge_chunk(DType dtype, char *out, double *totals, int64_t count) {
+    const int64_t size = dtype_size(dtype);
+    Chunk old = load_chunk(size, out, count * size);
+    old = size == 2 ? floats_of(dtype, old) : old;
+    DoubleChunk sums[2];
+    for (int64_t h = 0; h < 2; h++) {
+        sums[h] = doubles_of(old, h) +
+                  (DoubleChunk)load_chunk(8, (char *)(totals + h * WIDE_LANES), VECTOR_BYTES);
+        Chunk64 bits = (Chunk64)sums[h];
+        sums[h] = size == 2 ? (DoubleChunk)ROUNDED_TO_ODD(bits) : sums[h];
+    }
+    const Chunk floats = floats_of_doubles(sums[0], sums[1]);
+    if (__builtin_expect(set_bytes(nan_lanes(FLOAT32, floats)) != 0, 0))
+        return false;
+    store_chunk(size, out, count * size, size == 2 ? halves_of(dtype, floats) : floats);
+    for (int64_t h = 0; h < 2; h++)
+        store_chunk(8, (char *)(totals + h * WIDE_LANES), VECTOR_BYTES,
+                    chunk_of(8, double_bits(-0.0)));
+    return true;
+}
+
+INLINE bool merge_line(DType dtype, char *out, double *totals, int64_t size) {
+    int64_t i = 0;
+    for (; i + FLOAT_LANES <= size; i += FLOAT_LANES) {
+        prefetch(out, i * dtype_size(dtype) + STREAM_AHEAD / 2);
+        if (!merge_chunk(dtype, out + i * dtype_size(dtype), totals + i, FLOAT_LANES))
+            return false;
+    }
+    return i == size || merge_chunk(dtype, out + i * dtype_size(dtype), totals + i, size - i);
+}
+
+// Merging a total twice adds -0 the second time.
+INLINE void add_short_lines_as(DType dtype, ShortLines s) {
+    const int64_t size = dtype_size(dtype);
+    const bool dense = s.pitch == size && s.size <= 6 * s.count;
+    for (int64_t j = 0; j < s.lines; j++, s.positions += s.count, s.terms += s.count * size) {
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < s.count; i++)
+            s.totals[s.positions[i]] += load_float(dtype, s.terms + i * size);
+        char *out = s.out + s.starts[j];
+        if (dense && merge_line(dtype, out, s.totals, s.size))
+            continue;
+        for (int64_t i = 0; i < s.count; i++) {
+            const int64_t position = s.positions[i];
+            if (position != NOWHERE)
+                add_total(dtype, out + position * s.pitch, s.totals[position]);
+            s.totals[position] = -0.0;
+        }
     }
 }
 
@@ -79,4 +134,8 @@ static void merge(const Totals *t, char *out, int64_t pitch) {
     WITH_NARROW_FLOAT(t->dtype, merge_as, *t, out, pitch);
 }
 
-const TotalLoops THIS_ISA(total_loops) = {count_terms, add_rare, add, merge};
+static void add_short_lines(const ShortLines *lines) {
+    WITH_NARROW_FLOAT(lines->dtype, add_short_lines_as, *lines);
+}
+
+const TotalLoops THIS_ISA(total_loops) = {add_short_lines, count_terms, add_rare, add, merge};

@@ -1,4 +1,5 @@
-// Float64 totals for the few positions of a line that a scatter names, found through a hash table.
+// Float64 totals for the positions of a line that a scatter names: in a hash table, or for a short
+// line in an array.
 #pragma once
 
 #include "core/fold.h"
@@ -24,7 +25,19 @@ typedef struct {
     int shift;
 } Census;
 
+// Line j starts at out + starts[j], and has `count` of the packed positions and terms.
 typedef struct {
+    DType dtype; // as in Totals
+    char *out;
+    const int64_t *starts, *positions;
+    const char *terms;
+    int64_t lines, count, size, pitch;
+    double *totals; // -0 before and after; with room for [NOWHERE], and for a chunk past `size`
+} ShortLines;
+
+typedef struct {
+    // Adds each element's terms to it, rounding once.
+    void (*add_short_lines)(const ShortLines *lines);
     void (*count)(Census census, const int64_t *positions, int64_t count);
     // Adds in place the float32 terms of elements that get few. Moves the others to the front, and
     // returns how many they are. Takes up to 512.
