@@ -73,46 +73,89 @@ DEVICE Range lowest_range(const FoldArgs &args, int64_t number) {
     return part_of_segment(args, segment, number);
 }
 
-DEVICE int64_t count_lowest_ranges(const FoldArgs &args) {
-    return count_parts(args, args.level) +
-           (is_segmented(args) || !args.level.cells ? args.plan.grouping.size : 0);
-}
-
-DEVICE void put_result(const FoldPlan &plan, char *address, DType dtype, uint64_t result) {
-    int size = dtype_size(dtype);
-    if (plan.finish.mode == FINISH_UPDATE)
-        result =
-            updated(plan.finish.op, dtype, load_bits(size, address, 0), plan.finish.dtype, result);
-    else
-        result = convert_bits(dtype, plan.finish.dtype, result);
-    store_bits(size, address, 0, result);
-}
-
 // Out of line, since casts between any two dtypes are a lot of code.
-static __device__ __noinline__ void put_results(const FoldPlan &plan, int64_t row, int64_t column,
-                                                uint64_t result, uint64_t second) {
-    Offsets at = locate(&plan.kept, column);
-    put_result(plan, plan.out + row + at.of[OUT], plan.out_format.dtype, result);
+static __device__ __noinline__ void put_any(const FoldPlan &plan, Offsets at, uint64_t result,
+                                            uint64_t second) {
+    DType dtype = plan.out_format.dtype;
+    int size = dtype_size(dtype);
+    char *out = plan.out + at.of[OUT];
+    store_bits(
+        size, out, 0,
+        plan.finish.mode == FINISH_UPDATE
+            ? updated(plan.finish.op, dtype, load_bits(size, out, 0), plan.finish.dtype, result)
+            : convert_bits(dtype, plan.finish.dtype, result));
     if (plan.second)
         store_bits(plan.second_format.size, plan.second + at.of[AUX], 0,
                    convert_bits(plan.second_format.dtype, plan.finish.dtype, second));
 }
 
-DEVICE void emit(const FoldArgs &args, Fold f, const Range &range, int64_t column, Partial p) {
+template <DType SOURCE> DEVICE void put_key(char *out, DType dtype, uint64_t element) {
+    bool truth = SOURCE == INT8 && dtype == BOOL;
+    store(out, (ItemOf<SOURCE>)(truth ? element != 0
+                                      : convert_bits(SOURCE, working_dtype(SOURCE), element)));
+}
+
+// Typed kernels write only the dtypes that has_usual_output admits.
+template <DType SOURCE>
+DEVICE void put_result(const FoldPlan &plan, Fold f, Offsets at, Partial p) {
+    using Item = ItemOf<SOURCE>;
+    DType dtype = plan.out_format.dtype;
+    char *out = plan.out + at.of[OUT];
+    uint64_t result = fold_finish(f, plan.finish, p);
+    if (SOURCE == OPAQUE) {
+        put_any(plan, at, result, element_of_key(f, p.value));
+    } else if (f.kind == FOLD_POSITION) {
+        store(out, result);
+    } else if (keeps_keys(f.kind)) {
+        put_key<SOURCE>(out, dtype, result);
+        if (plan.second)
+            put_key<SOURCE>(plan.second + at.of[AUX], dtype, element_of_key(f, p.value));
+    } else if (f.kind < FOLD_SUM) {
+        store_bits(plan.out_format.size, out, 0, result);
+    } else if (dtype != SOURCE) {
+        store(out, dtype == FLOAT64 ? result : (uint64_t)(int64_t)as_double(result));
+    } else if (f.kind <= FOLD_PRODUCT && plan.finish.mode == FINISH_UPDATE) {
+        Operator op = f.kind == FOLD_SUM ? OP_SUM : OP_PROD;
+        store(out, (Item)updated(op, SOURCE, load<Item>(out), FLOAT64, result));
+    } else {
+        store(out, (Item)convert_bits(SOURCE, FLOAT64, result));
+    }
+}
+
+// A kept step: its number, and its offsets.
+struct Column {
+    int64_t number;
+    Offsets at;
+};
+
+DEVICE Column column_at(const FoldArgs &args, int64_t number) {
+    return {number, locate(&args.plan.kept, number)};
+}
+
+// Where the results of a range begin in the output.
+DEVICE int64_t row_of(const FoldArgs &args, const Range &range) {
+    if (!is_segmented(args) || !range.wanted)
+        return 0;
+    const int64_t *labels = args.plan.grouping.labels;
+    return locate(&args.plan.rows, labels ? labels[range.segment] : range.segment).of[IN];
+}
+
+template <DType SOURCE>
+DEVICE void emit(const FoldArgs &args, Fold f, const Range &range, int64_t row, Column column,
+                 Partial p) {
     const FoldPlan &plan = args.plan;
     if (range.part >= 0) {
-        store_partial(f, args.level.parts, range.part * plan.kept.count + column, p);
+        store_partial(f, args.level.parts, range.part * plan.kept.count + column.number, p);
         return;
     }
     if (plan.finish.mode == FINISH_UPDATE && range.begin == range.end)
         return;
-    const int64_t *labels = plan.grouping.labels;
-    int64_t row = locate(&plan.rows, labels ? labels[range.segment] : range.segment).of[IN];
+    column.at.of[OUT] += row;
     p.count = f.counts ? p.count : (double)(range.end - range.begin);
     if (plan.finish.mode == FINISH_LATER)
-        store<Partial>(plan.out + row + locate(&plan.kept, column).of[OUT], p);
+        store<Partial>(plan.out + column.at.of[OUT], p);
     else
-        put_results(plan, row, column, fold_finish(f, plan.finish, p), element_of_key(f, p.value));
+        put_result<SOURCE>(plan, f, column.at, p);
 }
 
 // The fold with all that the kernel knows as constants.
@@ -127,13 +170,25 @@ template <FoldKind KIND, DType SOURCE> DEVICE Fold typed_fold(const FoldPlan &pl
     return f;
 }
 
+// Most folds have no options, and get a copy of the inner loop in which that is a constant.
+DEVICE bool is_plain(Fold f) {
+    return !f.skipna && !f.weighted && !f.counts && f.kind != FOLD_RANGE;
+}
+
+template <FoldKind KIND> DEVICE Fold plain_fold(Fold f) {
+    return {KIND, f.dtype, false, false, false, f.flip};
+}
+
 template <DType SOURCE> DEVICE uint64_t as_element(uint64_t bits) {
     return SOURCE == FLOAT16 || SOURCE == BFLOAT16 ? float_bits(to_float(SOURCE, bits)) : bits;
 }
 
 DEVICE Partial add_step(Fold f, Partial p, const Step &step, int n) {
-    p.count += f.skipna ? 0 : n;
-    return fold_add(f, p, &step, n);
+    if (f.counts && !f.skipna)
+        p.count += n;
+    Partial added = fold_add(f, p, &step, n);
+    added.other = f.kind == FOLD_EXTREME ? p.other : added.other;
+    return added;
 }
 
 DEVICE double shuffle_field(Fold f, int field, double value, int offset) {
@@ -163,36 +218,18 @@ DEVICE Partial join_layers(const FoldArgs &args, Fold f, Partial p) {
 
 // A thread's place in the work. Threads are numbered across all the teams there are.
 struct Seat {
-    int64_t range, column;
+    int64_t range, lane;
     int layer;
+    bool taken;
 };
-
-DEVICE int64_t count_tiles(const FoldArgs &args) {
-    return ceil_div(args.plan.kept.count, (int64_t)args.width * args.vector);
-}
-
-DEVICE int64_t count_seats(const FoldArgs &args, int64_t ranges) {
-    return ranges * count_tiles(args) * args.width * args.depth;
-}
 
 DEVICE Seat seat_of(const FoldArgs &args, int64_t thread) {
     int team_size = args.width * args.depth;
     int64_t team = thread >> (__ffs(team_size) - 1);
     int member = (int)(thread & (team_size - 1));
-    int64_t tiles = count_tiles(args);
-    int64_t range = tiles == 1 ? team : team / tiles;
-    int64_t lane = (team - range * tiles) * args.width + (member & (args.width - 1));
-    return {range, lane * args.vector, member >> (__ffs(args.width) - 1)};
-}
-
-// The first `count` items. Alignment decides how they are loaded, never which.
-template <typename Item, int COUNT>
-DEVICE Packet<Item, COUNT> load_packet(const char *address, int count) {
-    if (count == COUNT && is_aligned(address, sizeof(Item) * COUNT))
-        return load<Packet<Item, COUNT>>(address);
-    Packet<Item, COUNT> packet;
-#pragma unroll
-    for (int k = 0; k < COUNT; k++)
-        packet.items[k] = k < count ? ((const Item *)address)[k] : 0;
-    return packet;
+    int64_t slow = divide(team, args.run);
+    int64_t fast = team - slow * args.run.value;
+    int64_t lane = (args.ranges_first ? slow : fast) * args.width + (member & (args.width - 1));
+    return {args.ranges_first ? fast : slow, lane, member >> (__ffs(args.width) - 1),
+            thread < args.seats && lane < args.lanes};
 }

@@ -11,18 +11,26 @@
 #define FOR_EACH_GPU_FOLD(X)                                                                       \
     FOR_EACH_GPU_FLOAT(X, FOLD_SUM)                                                                \
     X(FOLD_COMPENSATED, FLOAT64)                                                                   \
+    X(FOLD_PRODUCT, FLOAT32)                                                                       \
     X(FOLD_INTEGER_SUM, BOOL)                                                                      \
     X(FOLD_INTEGER_SUM, UINT8)                                                                     \
+    X(FOLD_INTEGER_SUM, INT16)                                                                     \
     X(FOLD_INTEGER_SUM, INT32)                                                                     \
     X(FOLD_INTEGER_SUM, INT64)                                                                     \
     FOR_EACH_GPU_FLOAT(X, FOLD_EXTREME)                                                            \
     X(FOLD_EXTREME, INT8)                                                                          \
+    X(FOLD_EXTREME, INT16)                                                                         \
     X(FOLD_EXTREME, INT32)                                                                         \
     X(FOLD_EXTREME, INT64)                                                                         \
     FOR_EACH_GPU_FLOAT(X, FOLD_POSITION)                                                           \
+    X(FOLD_POSITION, INT32)                                                                        \
+    X(FOLD_POSITION, INT64)                                                                        \
     FOR_EACH_GPU_FLOAT(X, FOLD_MOMENTS)
 
-enum { LOADS_IN_FLIGHT = 4, JOIN_THREADS = 256 };
+enum { LOADS_IN_FLIGHT = 4, JOIN_THREADS = 512 };
+
+// The columns that a thread of a `columns` kernel takes.
+#define COLUMNS_A_THREAD(item_size) ((item_size) == 8 ? 2 : 4)
 
 // One level of a fold. Entries are cut into cells at multiples of `cell`. A segment no longer than
 // a cell is finished; a longer one leaves a partial in each cell that it meets, for the next level.
@@ -33,10 +41,17 @@ typedef struct {
     Partials parts; // by cell, side (segments only) and kept step
 } Level;
 
-// A team of threads takes one range of entries and `width` * `vector` kept steps. Its `depth`
-// layers share the entries. The shape alone decides all three, so the launch changes no bit.
+// A team of threads takes one range of entries. It is `width` lanes wide, each with one kept step
+// or a few, and its `depth` layers share the entries. The shape alone decides the depth and the
+// cells, so the launch changes no bit.
 typedef struct {
-    int width, depth, vector;
+    int width, depth;
+    int64_t lanes;     // that cover all kept steps
+    Divisor across;    // lanes that cover the innermost kept axis
+    bool packets;      // a lane's columns lie side by side, and not `across` apart
+    bool ranges_first; // neighbouring teams differ in range, and not in lanes
+    Divisor run;       // teams until that begins again
+    int64_t seats;     // threads in all teams
     Level level;
     Level below;      // what a join reads
     int64_t *owners;  // the segments of the first and last entry of each lowest cell

@@ -24,31 +24,38 @@ DEVICE Range range_to_join(const FoldArgs &args, int64_t number) {
     return starts_here && length > size && length <= args.level.cell ? whole : Range{};
 }
 
-DEVICE Partial join_cells(const FoldArgs &args, Range range, Seat seat) {
-    Fold f = args.plan.fold;
+template <int COUNT>
+DEVICE Partial join_cells(const FoldArgs &args, Fold f, Range range, Seat seat) {
     int64_t size = args.below.cell;
+    int64_t end = ceil_div(range.end, size);
     Partial p = fold_start(f);
-    for (int64_t cell = range.begin / size + seat.layer; cell * size < range.end;
-         cell += args.depth) {
-        int64_t part = part_in_cell(args, range.begin, cell, size);
-        p = fold_join(f, p,
-                      load_partial(f, args.below.parts, part * args.plan.kept.count + seat.column));
+    for (int64_t first = range.begin / size + seat.layer; first < end;
+         first += COUNT * args.depth) {
+        Partial parts[COUNT];
+#pragma unroll
+        for (int k = 0; k < COUNT; k++) {
+            int64_t part =
+                part_in_cell(args, range.begin, least(first + k * args.depth, end - 1), size);
+            parts[k] = load_partial(f, args.below.parts, part * args.plan.kept.count + seat.lane);
+        }
+#pragma unroll
+        for (int k = 0; k < COUNT; k++)
+            if (first + k * args.depth < end)
+                p = fold_join(f, p, parts[k]);
     }
     return p;
 }
 
-DEVICE void join_level(const FoldArgs &args) {
-    __shared__ uint64_t fields[FIELD_LIMIT][JOIN_THREADS];
+template <FoldKind KIND, DType SOURCE> DEVICE void join_level(const FoldArgs &args) {
+    constexpr int IN_FLIGHT = SOURCE == OPAQUE ? 1 : KIND == FOLD_MOMENTS ? 2 : 8;
+    constexpr int FIELDS = SOURCE == OPAQUE || KIND == FOLD_MOMENTS ? FIELD_LIMIT : FIELD_WEIGHT;
+    __shared__ uint64_t fields[FIELDS][JOIN_THREADS];
     Partials shared = {(char *)fields, sizeof fields[0], threadIdx.x};
-    Fold f = args.plan.fold;
-    int64_t ending = is_segmented(args) ? count_parts(args, args.below) : !args.level.cells;
-    int64_t seats = count_seats(args, count_parts(args, args.level) + ending);
-    for (int64_t t = thread_number(); t - threadIdx.x < seats; t += thread_count()) {
+    Fold f = typed_fold<KIND, SOURCE>(args.plan);
+    for (int64_t t = thread_number(); t - threadIdx.x < args.seats; t += thread_count()) {
         Seat seat = seat_of(args, t);
-        Range range = t < seats && seat.column < args.plan.kept.count
-                          ? range_to_join(args, seat.range)
-                          : Range{};
-        Partial p = join_cells(args, range, seat);
+        Range range = seat.taken ? range_to_join(args, seat.range) : Range{};
+        Partial p = range.wanted ? join_cells<IN_FLIGHT>(args, f, range, seat) : fold_start(f);
 #pragma unroll 1
         for (int layers = args.depth / 2; layers >= 1; layers /= 2) {
             store_partial(f, shared, 0, p);
@@ -58,8 +65,11 @@ DEVICE void join_level(const FoldArgs &args) {
             __syncthreads();
         }
         if (range.wanted && seat.layer == 0)
-            emit(args, f, range, seat.column, p);
+            emit<SOURCE>(args, f, range, row_of(args, range), column_at(args, seat.lane), p);
     }
 }
 
-KERNEL(join_0, FoldArgs, JOIN_THREADS, join_level)
+#define DEFINE(KIND, SOURCE)                                                                       \
+    KERNEL(join_##KIND##_##SOURCE##_0, FoldArgs, JOIN_THREADS, join_level<KIND, SOURCE>)
+FOR_EACH_GPU_FOLD(DEFINE)
+KERNEL(join_any_0, FoldArgs, JOIN_THREADS, join_level<FOLD_SUM, OPAQUE>)

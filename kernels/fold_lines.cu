@@ -2,6 +2,16 @@
 // packets, so short lines share a warp and long ones spread over many.
 #include "fold.cuh"
 
+// Narrow items stay packed in words until they are used, which spares registers.
+template <DType SOURCE>
+using Words =
+    Packet<typename Bits<SIZE_OF<SOURCE> == 8 ? 8 : 4>::Type, SIZE_OF<SOURCE> == 8 ? 2 : 4>;
+
+template <DType SOURCE> DEVICE ItemOf<SOURCE> item_of(const Words<SOURCE> &words, int k) {
+    constexpr int SIZE = SIZE_OF<SOURCE>;
+    return (ItemOf<SOURCE>)(words.items[k * SIZE / sizeof words.items[0]] >> 8 * (k * SIZE % 4));
+}
+
 template <DType SOURCE, typename Loaded>
 DEVICE Partial add_packet(Fold f, Partial p, const Loaded &packet, int64_t place) {
     constexpr int COUNT = 16 / SIZE_OF<SOURCE>;
@@ -11,7 +21,7 @@ DEVICE Partial add_packet(Fold f, Partial p, const Loaded &packet, int64_t place
         Step step = {};
 #pragma unroll
         for (int k = 0; k < N; k++) {
-            step.bits[k] = as_element<SOURCE>(packet.items[first + k]);
+            step.bits[k] = as_element<SOURCE>(item_of<SOURCE>(packet, first + k));
             step.places[k] = place + first + k;
         }
         p = add_step(f, p, step, N);
@@ -19,46 +29,85 @@ DEVICE Partial add_packet(Fold f, Partial p, const Loaded &packet, int64_t place
     return p;
 }
 
-template <DType SOURCE>
+template <typename Item, typename Loaded> DEVICE Loaded load_unaligned(const char *address) {
+    Loaded packet = {};
+#pragma unroll
+    for (int k = 0; k < (int)(sizeof(Loaded) / sizeof(Item)); k++)
+        packet.items[k * sizeof(Item) / sizeof packet.items[0]] |=
+            (decltype(+packet.items[0]))((const Item *)address)[k] << 8 * (k * sizeof(Item) % 4);
+    return packet;
+}
+
+// Alignment decides how items are loaded, never which.
+template <typename Item, typename Loaded>
+DEVICE void load_packets(const char *line, const int64_t *offsets, Loaded *packets) {
+    int64_t low_bits = 0;
+#pragma unroll
+    for (int k = 0; k < LOADS_IN_FLIGHT; k++)
+        low_bits |= (intptr_t)line + offsets[k];
+    if (low_bits % sizeof(Loaded) == 0) {
+#pragma unroll
+        for (int k = 0; k < LOADS_IN_FLIGHT; k++)
+            packets[k] = load<Loaded>(line + offsets[k]);
+        return;
+    }
+#pragma unroll
+    for (int k = 0; k < LOADS_IN_FLIGHT; k++)
+        packets[k] = load_unaligned<Item, Loaded>(line + offsets[k]);
+}
+
+template <DType SOURCE, typename Loaded>
+DEVICE Partial add_packets(Fold f, Partial p, const Loaded *packets, int64_t place, int step,
+                           int left) {
+#pragma unroll
+    for (int k = 0; k < LOADS_IN_FLIGHT; k++)
+        if (k * step < left)
+            p = add_packet<SOURCE>(f, p, packets[k], place + k * step);
+    return p;
+}
+
+template <FoldKind KIND, DType SOURCE>
 DEVICE Partial fold_range(const FoldArgs &args, Fold f, const char *line, Range range, int layer) {
-    using Item = typename Bits<SIZE_OF<SOURCE>>::Type;
     constexpr int COUNT = 16 / SIZE_OF<SOURCE>;
-    const Loop *entries = &args.plan.entries;
+    using Loaded = Words<SOURCE>;
     const int step = args.depth * COUNT;
     int64_t tail = range.end - (range.end - range.begin) % COUNT;
     Partial p = fold_start(f);
     for (int64_t e = range.begin + layer * COUNT; e < tail; e += LOADS_IN_FLIGHT * step) {
-        Packet<Item, COUNT> packets[LOADS_IN_FLIGHT] = {};
+        int left = (int)least(tail - e, INT32_MAX);
+        int64_t offsets[LOADS_IN_FLIGHT];
+        Loaded packets[LOADS_IN_FLIGHT];
 #pragma unroll
         for (int k = 0; k < LOADS_IN_FLIGHT; k++)
-            if (e + k * step < tail)
-                packets[k] =
-                    load_packet<Item, COUNT>(line + locate(entries, e + k * step).of[IN], COUNT);
-#pragma unroll
-        for (int k = 0; k < LOADS_IN_FLIGHT; k++)
-            if (e + k * step < tail)
-                p = add_packet<SOURCE>(f, p, packets[k], e + k * step);
+            offsets[k] = e + (k * step < left ? k * step : 0);
+        steps_to_offsets(args.plan.entries, offsets);
+        load_packets<ItemOf<SOURCE>>(line, offsets, packets);
+        p = is_plain(f) ? add_packets<SOURCE>(plain_fold<KIND>(f), p, packets, e, step, left)
+                        : add_packets<SOURCE>(f, p, packets, e, step, left);
     }
 #pragma unroll 1
     for (int64_t e = tail + layer; e < range.end; e += args.depth)
-        p = add_step(f, p, {{as_element<SOURCE>(((const Item *)line)[e])}, {}, {e}}, 1);
+        p = add_step(f, p, {{as_element<SOURCE>(((const ItemOf<SOURCE> *)line)[e])}, {}, {e}}, 1);
     return p;
 }
 
 template <FoldKind KIND, DType SOURCE> DEVICE void fold_lines(const FoldArgs &args) {
     Fold f = typed_fold<KIND, SOURCE>(args.plan);
     f.weighted = false;
-    int64_t seats = count_seats(args, greatest(args.level.cells, 1));
-    for (int64_t t = thread_number(); t - lane_number() < seats; t += thread_count()) {
+    for (int64_t t = thread_number(); t - lane_number() < args.seats; t += thread_count()) {
         Seat seat = seat_of(args, t);
-        Range range = {};
-        if (t < seats)
-            range =
-                args.level.cells ? part_of_segment(args, 0, seat.range) : whole_segment(args, 0);
-        const char *line = args.plan.in + locate(&args.plan.kept, seat.column).of[IN];
-        Partial p = join_layers(args, f, fold_range<SOURCE>(args, f, line, range, seat.layer));
+        Range range = {0, 0, seat.taken ? args.plan.grouping.count : 0, -1, seat.taken};
+        if (args.level.cells) {
+            range.part = seat.range;
+            range.begin = least(seat.range * args.level.cell, range.end);
+            range.end = least(range.begin + args.level.cell, range.end);
+        }
+        Column column = column_at(args, seat.lane);
+        const char *line = args.plan.in + column.at.of[IN];
+        Partial p =
+            join_layers(args, f, fold_range<KIND, SOURCE>(args, f, line, range, seat.layer));
         if (range.wanted && seat.layer == 0)
-            emit(args, f, range, seat.column, p);
+            emit<SOURCE>(args, f, range, 0, column, p);
     }
 }
 

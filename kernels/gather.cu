@@ -46,71 +46,68 @@ template <typename Word> DEVICE void gather_by_64(const VectorGatherArgs &args) 
     gather_vector<Word, uint64_t>(args);
 }
 
-template <typename Word>
-DEVICE Word read_word(const GatherArgs &args, Offsets at, int64_t index, int word) {
-    int64_t position = checked_position(args.check, index);
-    if (position == NOWHERE)
-        return fill_word<Word>(args.fill, word);
-    return ((const Word *)(args.in + at.of[IN] + locate(&args.source, position).of[IN]))[word];
-}
-
 // Threads take consecutive words of the result, whatever row they are in, so a block holds many
 // narrow rows or part of a wide one. All of a thread's indices are loaded before its first word.
 template <typename Word> DEVICE void gather_packed(const GatherArgs &args) {
-    constexpr int IN_FLIGHT = sizeof(Word) == 16 ? 2 : 4;
-    int64_t row = thread_number() / args.row_words;
-    int word = (int)(thread_number() % args.row_words);
-    int64_t row_step = thread_count() / args.row_words;
-    int word_step = (int)(thread_count() % args.row_words);
-    while (row < args.loop.count) {
-        Offsets at[IN_FLIGHT];
-        int64_t indices[IN_FLIGHT];
-        int places[IN_FLIGHT];
-        Word words[IN_FLIGHT];
+    constexpr int COUNT = STEPS_A_THREAD;
+    int64_t count = args.rows.loop.count * args.row_words.value;
+    for (int64_t first = first_of_steps(COUNT); first < count; first += COUNT * thread_count()) {
+        int64_t rows[COUNT];
+        int places[COUNT];
 #pragma unroll
-        for (int k = 0; k < IN_FLIGHT; k++) {
-            places[k] = row < args.loop.count ? word : -1;
-            at[k] = locate(&args.loop, least(row, args.loop.count - 1));
-            indices[k] = load_index(args.check.rule.dtype, args.indices + at[k].of[AUX], 0);
-            word += word_step;
-            row += row_step + (word >= args.row_words);
-            word -= word >= args.row_words ? args.row_words : 0;
+        for (int k = 0; k < COUNT; k++) {
+            int64_t number = least(first + k * blockDim.x, count - 1);
+            rows[k] = divide(number, args.row_words);
+            places[k] = (int)(number - rows[k] * args.row_words.value);
         }
+        Offsets at[COUNT];
+        const char *indices[COUNT];
+        locate_all(args.rows, rows, at);
 #pragma unroll
-        for (int k = 0; k < IN_FLIGHT; k++)
-            words[k] = places[k] < 0 ? Word{} : read_word<Word>(args, at[k], indices[k], places[k]);
+        for (int k = 0; k < COUNT; k++)
+            indices[k] = args.indices + at[k].of[AUX];
+        int64_t sources[COUNT];
+        unsigned found = offsets_at(args.check, indices, args.source, sources);
+        Word words[COUNT];
 #pragma unroll
-        for (int k = 0; k < IN_FLIGHT; k++)
-            if (places[k] >= 0)
+        for (int k = 0; k < COUNT; k++)
+            words[k] = found >> k & 1
+                           ? ((const Word *)(args.in + at[k].of[IN] + sources[k]))[places[k]]
+                           : fill_word<Word>(args.fill, places[k]);
+#pragma unroll
+        for (int k = 0; k < COUNT; k++)
+            if (first + k * blockDim.x < count)
                 ((Word *)(args.out + at[k].of[OUT]))[places[k]] = words[k];
     }
 }
 
 // The teaching forms. An item is an element, or a whole row.
 template <typename Word> DEVICE void gather_item(const GatherArgs &args, int64_t item) {
-    Offsets at = locate(&args.loop, item);
-    int64_t index = load_index(args.check.rule.dtype, args.indices + at.of[AUX], 0);
+    Offsets at = locate(&args.rows.loop, item);
+    int64_t position = position_at(args.check, args.indices + at.of[AUX]);
+    const char *row = args.in + at.of[IN] + locate(&args.source, greatest(position, 0)).of[IN];
 #pragma unroll 1
-    for (int word = 0; word < args.row_words; word++)
-        ((Word *)(args.out + at.of[OUT]))[word] = read_word<Word>(args, at, index, word);
+    for (int word = 0; word < (int)args.row_words.value; word++)
+        ((Word *)(args.out + at.of[OUT]))[word] =
+            position == NOWHERE ? fill_word<Word>(args.fill, word) : ((const Word *)row)[word];
 }
 
 // One item a thread and no loop: the block count grows with the data.
 template <typename Word> DEVICE void gather_naive(const GatherArgs &args) {
-    if (thread_number() < args.loop.count)
+    if (thread_number() < args.rows.loop.count)
         gather_item<Word>(args, thread_number());
 }
 
 // A grid-stride loop: any block count works, and neighbouring threads take neighbouring items.
 template <typename Word> DEVICE void gather_strided(const GatherArgs &args) {
-    for (int64_t item = thread_number(); item < args.loop.count; item += thread_count())
+    for (int64_t item = thread_number(); item < args.rows.loop.count; item += thread_count())
         gather_item<Word>(args, item);
 }
 
 // A contiguous run for each thread: right for a CPU, but a warp's accesses lie far apart.
 template <typename Word> DEVICE void gather_chunked(const GatherArgs &args) {
-    int64_t run = ceil_div(args.loop.count, thread_count());
-    int64_t end = least((thread_number() + 1) * run, args.loop.count);
+    int64_t run = ceil_div(args.rows.loop.count, thread_count());
+    int64_t end = least((thread_number() + 1) * run, args.rows.loop.count);
     for (int64_t item = thread_number() * run; item < end; item++)
         gather_item<Word>(args, item);
 }

@@ -20,12 +20,13 @@ typedef struct {
     Fill fill;
 } VectorGatherArgs;
 
-// Any layout. Each step of `loop` moves a row of `row_words` words.
+// Any layout. Each step of `rows` moves a row of `row_words` words.
 typedef struct {
     char *out;
     const char *in, *indices;
-    int row_words;
+    Divisor row_words;
     IndexCheck check;
     Fill fill;
-    Loop loop, source;
+    Nest rows;
+    Loop source;
 } GatherArgs;

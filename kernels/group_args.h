@@ -2,18 +2,22 @@
 
 #include "core/index.h"
 
-enum { DIGIT_BITS = 8, DIGITS = 1 << DIGIT_BITS, SORT_THREADS = 256 };
+// A block has a thread for each digit, and each thread holds so many bytes of ids.
+enum { DIGIT_BITS = 8, SORT_THREADS = 1 << DIGIT_BITS, SORT_BYTES = 64 };
 
-// One pass of a stable radix sort. A warp takes a tile of `span` entries.
+// Signed numbers. Only the ids that a sort starts from can be narrower than int32.
 typedef struct {
-    const char *ids;
-    const int64_t *order; // NULL before the first pass
-    char *sorted_ids;
-    int64_t *sorted_order;
-    DType dtype, sorted_dtype;
-    int shift;
-    int64_t count, size, span, tiles;
-    int64_t *counts; // by digit and tile, and then the total of each digit
+    char *data;
+    DType dtype;
+} Positions;
+
+// One pass of a stable radix sort, by `bits` bits of the ids from `shift` on.
+typedef struct {
+    Positions ids, order; // there is no order before the first pass
+    Positions sorted_ids, sorted_order;
+    int shift, bits;
+    int64_t count, size, tiles;
+    int64_t *counts; // by digit and tile, and then the total of each digit; NULL for one tile
 } SortArgs;
 
 // From sorted ids to the offsets of a GroupPlan.

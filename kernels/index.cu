@@ -2,15 +2,27 @@
 #include "index.cuh"
 
 DEVICE void resolve_all(const IndexArgs &args) {
-    for (int64_t i = thread_number(); i < args.loop.count; i += thread_count()) {
-        Offsets at = locate(&args.loop, i);
-        int64_t position = position_at(args.check, args.indices + at.of[AUX]);
-        int64_t outer =
-            args.outer ? load_index(args.position_dtype, args.outer + at.of[IN], 0) : at.of[IN];
-        position = ravel_position(outer, args.check.rule.size, position);
-        if (args.out)
-            store_bits(dtype_size(args.position_dtype), args.out + at.of[OUT], 0,
-                       (uint64_t)position);
+    constexpr int COUNT = STEPS_A_THREAD;
+    int64_t count = args.nest.loop.count;
+    for (int64_t first = first_of_steps(COUNT); first < count; first += COUNT * thread_count()) {
+        Offsets at[COUNT];
+        const char *indices[COUNT];
+        int64_t positions[COUNT];
+        locate_steps(args.nest, first, at);
+#pragma unroll
+        for (int k = 0; k < COUNT; k++)
+            indices[k] = args.indices + at[k].of[AUX];
+        positions_at(args.check, indices, positions);
+#pragma unroll
+        for (int k = 0; k < COUNT; k++) {
+            if (!args.out || first + k * blockDim.x >= count)
+                break;
+            int64_t outer = args.outer
+                                ? load_index(args.position_dtype, args.outer + at[k].of[IN], 0)
+                                : at[k].of[IN];
+            store_bits(dtype_size(args.position_dtype), args.out + at[k].of[OUT], 0,
+                       (uint64_t)ravel_position(outer, args.check.rule.size, positions[k]));
+        }
     }
 }
 

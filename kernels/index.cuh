@@ -4,6 +4,18 @@
 #include "common.cuh"
 #include "index_args.h"
 
+// For positions that are known to be int32 or int64.
+DEVICE int64_t load_position(DType dtype, const void *positions, int64_t i) {
+    return dtype == INT32 ? ((const int32_t *)positions)[i] : ((const int64_t *)positions)[i];
+}
+
+DEVICE void store_position(DType dtype, void *positions, int64_t i, int64_t position) {
+    if (dtype == INT32)
+        ((int32_t *)positions)[i] = (int32_t)position;
+    else
+        ((int64_t *)positions)[i] = position;
+}
+
 // Out of line: the division in "wrap" would otherwise be copied into every unrolled loop.
 static __device__ __noinline__ int64_t resolve_outlier(IndexRule rule, BadIndexReport *report,
                                                        int64_t index) {
@@ -24,4 +36,35 @@ DEVICE int64_t checked_position(const IndexCheck &check, int64_t index) {
 
 DEVICE int64_t position_at(const IndexCheck &check, const char *address) {
     return checked_position(check, load_index(check.rule.dtype, address, 0));
+}
+
+template <int COUNT>
+DEVICE void positions_at(const IndexCheck &check, const char *const (&addresses)[COUNT],
+                         int64_t (&positions)[COUNT]) {
+    uint64_t bits[COUNT];
+    load_all(check.size, addresses, bits);
+    bool plain = true;
+#pragma unroll
+    for (int k = 0; k < COUNT; k++) {
+        positions[k] = (int64_t)bits[k];
+        plain &= bits[k] < check.plain_below;
+    }
+    if (plain)
+        return;
+#pragma unroll
+    for (int k = 0; k < COUNT; k++)
+        positions[k] = checked_position(check, to_integer(check.rule.dtype, bits[k]));
+}
+
+// The offsets IN of the steps of `rows` that indices name. Returns a bit for each that names one.
+template <int COUNT>
+DEVICE unsigned offsets_at(const IndexCheck &check, const char *const (&addresses)[COUNT],
+                           const Loop &rows, int64_t (&offsets)[COUNT]) {
+    positions_at(check, addresses, offsets);
+    unsigned found = 0;
+#pragma unroll
+    for (int k = 0; k < COUNT; k++)
+        found |= (unsigned)(offsets[k] >= 0) << k;
+    steps_to_offsets(rows, offsets);
+    return found;
 }

@@ -38,17 +38,24 @@ DEVICE Words<Word> combine_words(Operator op, DType dtype, Words<Word> a, Words<
     return a;
 }
 
-template <DType DTYPE, typename Word> DEVICE void map_packets(const MapArgs &args) {
-    constexpr int COUNT = MAP_PACKET_BYTES / sizeof(Word);
-    int outer_rank = args.loop.rank - 1;
-    const Axis &items = args.loop.axes[outer_rank];
-    int64_t packets = ceil_div(items.size, COUNT);
-    int64_t total = args.loop.count / items.size * packets;
-    for (int64_t p = thread_number(); p < total; p += thread_count()) {
-        int64_t line = outer_rank ? p / packets : 0;
-        int64_t first = (p - line * packets) * COUNT;
-        int64_t count = items.size - first;
-        Offsets at = advance(locate_in(args.loop.axes, outer_rank, line), items.stride, first);
+// Where packet `number` lies, and how many items its line has from there on.
+DEVICE Offsets find_packet(const MapArgs &args, int64_t number, int items, int64_t *count) {
+    int64_t line = divide(number, args.packets);
+    int64_t first = (number - line * args.packets.value) * items;
+    *count = args.items.size - first;
+    return advance(locate_one(args.lines, line), args.items.stride, first);
+}
+
+DEVICE int64_t count_packets(const MapArgs &args) {
+    return args.lines.loop.count * args.packets.value;
+}
+
+template <DType DTYPE> DEVICE void map_packets(const MapArgs &args) {
+    using Word = ItemOf<DTYPE>;
+    const Axis &items = args.items;
+    for (int64_t p = thread_number(); p < count_packets(args); p += thread_count()) {
+        int64_t count = 0;
+        Offsets at = find_packet(args, p, MAP_PACKET_BYTES / sizeof(Word), &count);
         Words<Word> a = load_words<Word>(args.in + at.of[IN], items.stride.of[IN], count);
         Words<Word> b = load_words<Word>(args.aux + at.of[AUX], items.stride.of[AUX], count);
         store_words<Word>(args.out + at.of[OUT], items.stride.of[OUT], count,
@@ -59,25 +66,19 @@ template <DType DTYPE, typename Word> DEVICE void map_packets(const MapArgs &arg
     }
 }
 
-DEVICE uint64_t load_as(DType to, DType from, const char *address) {
-    return convert_bits(to, from, load_bits(dtype_size(from), address, 0));
-}
-
 DEVICE void map_converting(const MapArgs &args) {
-    for (int64_t i = thread_number(); i < args.loop.count; i += thread_count()) {
-        Offsets at = locate(&args.loop, i);
-        uint64_t a = load_as(args.dtype, args.dtypes[IN], args.in + at.of[IN]);
-        uint64_t b = load_as(args.dtype, args.dtypes[AUX], args.aux + at.of[AUX]);
+    for (int64_t i = thread_number(); i < count_packets(args); i += thread_count()) {
+        int64_t count = 0;
+        Offsets at = find_packet(args, i, 1, &count);
+        uint64_t a = load_bits(dtype_size(args.dtypes[IN]), args.in + at.of[IN], 0);
+        uint64_t b = load_bits(dtype_size(args.dtypes[AUX]), args.aux + at.of[AUX], 0);
+        a = convert_bits(args.dtype, args.dtypes[IN], a);
+        b = convert_bits(args.dtype, args.dtypes[AUX], b);
         store_bits(dtype_size(args.dtypes[OUT]), args.out + at.of[OUT], 0,
                    convert_bits(args.dtypes[OUT], args.dtype, combine(args.op, args.dtype, a, b)));
     }
 }
 
-KERNEL(map_0, MapArgs, 1024, map_converting)
-KERNEL(map_1, MapArgs, 1024, map_packets<UINT8, uint8_t>)
-KERNEL(map_2, MapArgs, 1024, map_packets<INT32, uint32_t>)
-KERNEL(map_3, MapArgs, 1024, map_packets<INT64, uint64_t>)
-KERNEL(map_4, MapArgs, 1024, map_packets<FLOAT16, uint16_t>)
-KERNEL(map_5, MapArgs, 1024, map_packets<BFLOAT16, uint16_t>)
-KERNEL(map_6, MapArgs, 1024, map_packets<FLOAT32, uint32_t>)
-KERNEL(map_7, MapArgs, 1024, map_packets<FLOAT64, uint64_t>)
+#define DEFINE(DTYPE) KERNEL(map_##DTYPE##_0, MapArgs, 1024, map_packets<DTYPE>)
+FOR_EACH_GPU_MAP(DEFINE)
+KERNEL(map_converting_0, MapArgs, 1024, map_converting)

@@ -27,6 +27,18 @@ template <typename T> DEVICE void store_sum(const ScanArgs &args, char *address,
         store_bits(dtype_size(dtype), address, 0, sum_to_result(dtype, sum));
 }
 
+// A line's groups lie side by side, since neighbouring threads take them.
+DEVICE uint64_t &sum_of_piece(const ScanPieces &cut, int64_t line, int number) {
+    int group = number / cut.group_pieces;
+    return cut
+        .piece_sums[(line * cut.group_pieces + number % cut.group_pieces) * cut.groups + group];
+}
+
+// The totals are taken from the end, so that the beginning is still in the cache for the results.
+DEVICE int64_t in_turn(const ScanArgs &args, int64_t unit, int64_t units) {
+    return args.out ? unit : units - 1 - unit;
+}
+
 struct Piece {
     char *out;
     const char *in;
@@ -43,7 +55,7 @@ template <typename T> DEVICE Piece open_piece(const ScanArgs &args, int64_t line
                    empty_sum(T::sum)};
     if (args.out && cut.piece_sums) {
         piece.group_offset = cut.group_sums[line * cut.groups + number / cut.group_pieces];
-        piece.offset = cut.piece_sums[line * cut.pieces + number];
+        piece.offset = sum_of_piece(cut, line, number);
     }
     return piece;
 }
@@ -56,52 +68,75 @@ struct Items {
     uint64_t of[SCAN_ITEMS];
 };
 
-template <DType DTYPE> using ItemPacket = Packet<typename Bits<SIZE_OF<DTYPE>>::Type, SCAN_ITEMS>;
+template <DType DTYPE> using ItemPacket = Packet<ItemOf<DTYPE>, SCAN_ITEMS>;
 
-template <typename P> DEVICE bool is_packet(const char *address, int64_t stride, int64_t count) {
-    return count >= SCAN_ITEMS && stride * SCAN_ITEMS == sizeof(P) && is_aligned(address, 16);
+template <typename P> DEVICE bool has_packets(const char *start, int64_t stride, int64_t steps) {
+    return steps % SCAN_ITEMS == 0 && stride * SCAN_ITEMS == sizeof(P) &&
+           is_aligned(start, alignof(P));
 }
 
-// The raw terms from step `first` on, with zeros past the end.
-template <typename T>
-DEVICE Items load_items(const ScanArgs &args, const Piece &piece, int64_t first) {
+// The raw terms of several tiles from step `first` on, with zeros past the end.
+template <typename T, int TILES>
+DEVICE void load_items(const ScanArgs &args, const Piece &piece, int64_t first,
+                       Items (&items)[TILES]) {
     using Terms = ItemPacket<T::term>;
+    int tile = args.team * SCAN_ITEMS;
+    int left = (int)least(piece.steps - first, INT32_MAX);
     int64_t stride = args.line.stride.of[IN];
     const char *in = piece.in + first * stride;
-    Items items;
-    if (T::fixed && is_packet<Terms>(in, stride, piece.steps - first)) {
-        Terms terms = load<Terms>(in);
+    if (T::fixed && has_packets<Terms>(piece.in, stride, piece.steps)) {
+        Terms terms[TILES] = {};
+#pragma unroll
+        for (int t = 0; t < TILES; t++)
+            if (t * tile < left)
+                terms[t] = ((const Terms *)in)[t * args.team];
+#pragma unroll
+        for (int t = 0; t < TILES; t++)
+#pragma unroll
+            for (int k = 0; k < SCAN_ITEMS; k++)
+                items[t].of[k] = terms[t].items[k];
+        return;
+    }
+#pragma unroll
+    for (int t = 0; t < TILES; t++, in += tile * stride)
 #pragma unroll
         for (int k = 0; k < SCAN_ITEMS; k++)
-            items.of[k] = terms.items[k];
-        return items;
+            items[t].of[k] = t * tile + k < left ? load_term<T>(args, in + k * stride) : 0;
+}
+
+template <typename T>
+DEVICE void store_fixed(const Piece &piece, char *out, int64_t stride, int count, Items sums) {
+    using Results = ItemPacket<T::result>;
+    Results results;
+#pragma unroll
+    for (int k = 0; k < SCAN_ITEMS; k++)
+        results.items[k] = sum_to_result(T::result, within_line<T>(piece, sums.of[k]));
+    if (count > 0 && has_packets<Results>(out, stride, count)) {
+        store(out, results);
+        return;
     }
 #pragma unroll
     for (int k = 0; k < SCAN_ITEMS; k++)
-        items.of[k] = first + k < piece.steps ? load_term<T>(args, in + k * stride) : 0;
-    return items;
+        if (k < count)
+            store(out + k * stride, results.items[k]);
 }
 
 template <typename T>
 DEVICE void store_items(const ScanArgs &args, const Piece &piece, int64_t first, Items sums) {
-    using Results = ItemPacket<T::result>;
     int64_t stride = args.line.stride.of[OUT];
     char *out = piece.out + first * stride;
-    if (T::fixed && is_packet<Results>(out, stride, piece.steps - first)) {
-        Results results;
-#pragma unroll
-        for (int k = 0; k < SCAN_ITEMS; k++)
-            results.items[k] = sum_to_result(T::result, within_line<T>(piece, sums.of[k]));
-        store(out, results);
-        return;
-    }
-    // Shifting the sums along keeps them in registers without a copy of the conversion for each.
+    int count = (int)least(piece.steps - first, SCAN_ITEMS);
+    if constexpr (T::fixed) {
+        store_fixed<T>(piece, out, stride, count, sums);
+    } else {
+        // Shifting the sums along keeps them in registers with one copy of the conversion.
 #pragma unroll 1
-    for (int64_t step = first; step < least(first + SCAN_ITEMS, piece.steps); step++) {
-        store_sum<T>(args, piece.out + step * stride, within_line<T>(piece, sums.of[0]));
+        for (int step = 0; step < count; step++) {
+            store_sum<T>(args, out + step * stride, within_line<T>(piece, sums.of[0]));
 #pragma unroll
-        for (int k = 1; k < SCAN_ITEMS; k++)
-            sums.of[k - 1] = sums.of[k];
+            for (int k = 1; k < SCAN_ITEMS; k++)
+                sums.of[k - 1] = sums.of[k];
+        }
     }
 }
 
@@ -112,7 +147,7 @@ template <typename T> DEVICE void add_to_all(Items &sums, uint64_t before) {
 }
 
 DEVICE uint64_t last_of_lane(const Items &sums, int lane) {
-    return __shfl_sync(WHOLE_WARP, (unsigned long long)sums.of[SCAN_ITEMS - 1], lane);
+    return __shfl_sync(WHOLE_WARP, (Word64)sums.of[SCAN_ITEMS - 1], lane);
 }
 
 // At each level, the upper half of a run of lanes adds the last sum of the lower half.
@@ -122,7 +157,10 @@ template <typename T> DEVICE Items scan_team(const ScanArgs &args, Items items) 
     for (int k = 0; k < SCAN_ITEMS; k++)
         items.of[k] = running = add_sums(T::sum, running, widen<T>(args, items.of[k]));
     int lane = lane_number();
-    for (int half = 1; half < args.team; half *= 2) {
+#pragma unroll
+    for (int half = 1; half < WARP; half *= 2) {
+        if (half == args.team)
+            break;
         uint64_t lower = last_of_lane(items, (lane & -2 * half) + half - 1);
         if (lane & half)
             add_to_all<T>(items, lower);
@@ -130,46 +168,63 @@ template <typename T> DEVICE Items scan_team(const ScanArgs &args, Items items) 
     return items;
 }
 
-// A team of lanes takes a piece of a row, with its next terms already on their way. Teams that
-// have run out of work keep the rest of their warp company.
+// Returns the piece's total. Without WRITES, the compiler drops all sums that it does not need.
+template <typename T, bool WRITES>
+DEVICE uint64_t scan_piece(const ScanArgs &args, const Piece &piece, int64_t steps) {
+    constexpr int TILES = !T::fixed ? 1 : SIZE_OF<T::term> == 8 ? 2 : 4;
+    int tile = args.team * SCAN_ITEMS;
+    int own = (lane_number() & (args.team - 1)) * SCAN_ITEMS;
+    uint64_t running = empty_sum(T::sum);
+    for (int64_t done = 0; done < steps; done += TILES * tile) {
+        Items items[TILES];
+        load_items<T>(args, piece, done + own, items);
+#pragma unroll
+        for (int t = 0; t < TILES; t++) {
+            if (done + t * tile >= steps)
+                break;
+            Items sums = scan_team<T>(args, items[t]);
+            add_to_all<T>(sums, running);
+            running = last_of_lane(sums, lane_number() | (args.team - 1));
+            if (WRITES)
+                store_items<T>(args, piece, done + t * tile + own, sums);
+        }
+    }
+    return running;
+}
+
+// A team of lanes takes a piece of a row. Teams that have run out of work keep the rest of their
+// warp company.
 template <typename T> DEVICE void scan_rows(const ScanArgs &args) {
     const ScanPieces &cut = args.cut;
-    int lane = lane_number();
-    int member = lane % args.team;
-    int tile = args.team * SCAN_ITEMS;
+    int team_bits = __ffs(args.team) - 1;
     int64_t units = cut.lines * cut.pieces;
-    int64_t teams = thread_count() / args.team;
-    for (int64_t unit = thread_number() / args.team; unit - lane / args.team < units;
-         unit += teams) {
-        int64_t line = least(unit, units - 1) / cut.pieces;
-        Piece piece = open_piece<T>(args, line, (int)(least(unit, units - 1) - line * cut.pieces));
+    for (int64_t t = thread_number(); (t - lane_number()) >> team_bits < units;
+         t += thread_count()) {
+        int64_t unit = in_turn(args, least(t >> team_bits, units - 1), units);
+        int64_t line = cut.pieces == 1 ? unit : unit / cut.pieces;
+        int number = (int)(unit - line * cut.pieces);
+        Piece piece = open_piece<T>(args, line, number);
         int64_t steps = piece.steps;
-        piece.steps = unit < units ? steps : 0;
-        uint64_t running = empty_sum(T::sum);
-        Items next = load_items<T>(args, piece, member * SCAN_ITEMS);
-        for (int64_t done = 0; done < steps; done += tile) {
-            int64_t first = done + member * SCAN_ITEMS;
-            Items sums = next;
-            next = load_items<T>(args, piece, first + tile);
-            sums = scan_team<T>(args, sums);
-            add_to_all<T>(sums, running);
-            running = last_of_lane(sums, lane | (args.team - 1));
-            if (args.out)
-                store_items<T>(args, piece, first, sums);
+        piece.steps = t >> team_bits < units ? steps : 0;
+        if (args.out) {
+            scan_piece<T, true>(args, piece, steps);
+            continue;
         }
-        if (!args.out && member == 0)
-            cut.piece_sums[unit] = running;
+        uint64_t total = scan_piece<T, false>(args, piece, steps);
+        if (lane_number() == 0)
+            sum_of_piece(cut, line, number) = total;
     }
 }
 
 // A thread takes a piece of a column, and its neighbours the columns beside it.
 template <typename T> DEVICE void scan_columns(const ScanArgs &args) {
-    constexpr int IN_FLIGHT = T::fixed ? 8 : 1;
+    constexpr int IN_FLIGHT = !T::fixed ? 1 : SIZE_OF<T::term> == 8 ? 8 : 16;
     const ScanPieces &cut = args.cut;
     const int64_t *stride = args.line.stride.of;
     for (int64_t unit = thread_number(); unit < cut.lines * cut.pieces; unit += thread_count()) {
         int number = (int)(unit / cut.lines);
         int64_t line = unit - number * cut.lines;
+        number = (int)in_turn(args, number, cut.pieces);
         Piece piece = open_piece<T>(args, line, number);
         uint64_t running = empty_sum(T::sum);
         for (int64_t first = 0; first < piece.steps; first += IN_FLIGHT) {
@@ -189,23 +244,23 @@ template <typename T> DEVICE void scan_columns(const ScanArgs &args) {
             }
         }
         if (!args.out)
-            cut.piece_sums[line * cut.pieces + number] = running;
+            sum_of_piece(cut, line, number) = running;
     }
 }
 
 // Replaces each total by the sum of those before it, and returns the sum of all.
-DEVICE uint64_t totals_to_offsets(DType dtype, uint64_t *sums, int count) {
-    constexpr int IN_FLIGHT = 8;
+DEVICE uint64_t totals_to_offsets(DType dtype, uint64_t *sums, int stride, int count) {
+    constexpr int IN_FLIGHT = 32;
     uint64_t running = empty_sum(dtype);
     for (int first = 0; first < count; first += IN_FLIGHT) {
         uint64_t totals[IN_FLIGHT];
 #pragma unroll
         for (int k = 0; k < IN_FLIGHT; k++)
-            totals[k] = first + k < count ? sums[first + k] : empty_sum(dtype);
+            totals[k] = first + k < count ? sums[(first + k) * stride] : empty_sum(dtype);
 #pragma unroll
         for (int k = 0; k < IN_FLIGHT; k++) {
             if (first + k < count)
-                sums[first + k] = running;
+                sums[(first + k) * stride] = running;
             running = add_sums(dtype, running, totals[k]);
         }
     }
@@ -213,32 +268,28 @@ DEVICE uint64_t totals_to_offsets(DType dtype, uint64_t *sums, int count) {
 }
 
 // Takes a thread for each group, in blocks of SCAN_GROUPS. A line's groups share a block.
-DEVICE void scan_offsets(const ScanPieces &cut) {
+template <DType SUM> DEVICE void scan_offsets(const ScanPieces &cut) {
     __shared__ uint64_t totals[SCAN_GROUPS];
     int64_t line = thread_number() / cut.groups;
     int group = (int)threadIdx.x % cut.groups;
     int first = (int)least(group * cut.group_pieces, cut.pieces);
     if (line < cut.lines)
         totals[threadIdx.x] =
-            totals_to_offsets(cut.dtype, cut.piece_sums + line * cut.pieces + first,
-                              (int)least(cut.group_pieces, cut.pieces - first));
+            totals_to_offsets(SUM, cut.piece_sums + line * cut.group_pieces * cut.groups + group,
+                              cut.groups, (int)least(cut.group_pieces, cut.pieces - first));
     __syncthreads();
     if (line >= cut.lines)
         return;
-    uint64_t offset = empty_sum(cut.dtype);
+    uint64_t offset = empty_sum(SUM);
+#pragma unroll 8
     for (int before = group; before > 0; before--)
-        offset = add_sums(cut.dtype, offset, totals[threadIdx.x - before]);
+        offset = add_sums(SUM, offset, totals[threadIdx.x - before]);
     cut.group_sums[thread_number()] = offset;
 }
 
-#define SCAN_KERNELS(variant, ...)                                                                 \
-    KERNEL(scan_rows_##variant, ScanArgs, 512, scan_rows<Types<__VA_ARGS__>>)                      \
-    KERNEL(scan_columns_##variant, ScanArgs, 512, scan_columns<Types<__VA_ARGS__>>)
-
-SCAN_KERNELS(0, FLOAT64, FLOAT32, FLOAT32)
-SCAN_KERNELS(1, FLOAT64, FLOAT64, FLOAT64)
-SCAN_KERNELS(2, INT64, INT32, INT64)
-SCAN_KERNELS(3, INT64, INT64, INT64)
-SCAN_KERNELS(4, FLOAT64, OPAQUE, OPAQUE)
-SCAN_KERNELS(5, INT64, OPAQUE, OPAQUE)
-KERNEL(scan_offsets_0, ScanPieces, SCAN_GROUPS, scan_offsets)
+#define DEFINE(SUM, TERM, RESULT)                                                                  \
+    KERNEL(scan_rows_##SUM##_##TERM##_0, ScanArgs, 512, scan_rows<Types<SUM, TERM, RESULT>>)       \
+    KERNEL(scan_columns_##SUM##_##TERM##_0, ScanArgs, 512, scan_columns<Types<SUM, TERM, RESULT>>)
+FOR_EACH_GPU_SCAN(DEFINE)
+KERNEL(scan_offsets_0, ScanPieces, SCAN_GROUPS, scan_offsets<INT64>)
+KERNEL(scan_offsets_1, ScanPieces, SCAN_GROUPS, scan_offsets<FLOAT64>)

@@ -6,9 +6,17 @@
 // Terms that a lane holds at once along rows; the most groups that a line's pieces are put in.
 enum { SCAN_ITEMS = 4, SCAN_GROUPS = 128 };
 
-// The kernels' variants. The first four read the dtype that they are named for, and write the
-// default for it.
-enum { SCAN_FLOAT32, SCAN_FLOAT64, SCAN_INT32, SCAN_INT64, SCAN_FLOATS, SCAN_INTEGERS };
+// The dtypes of the sums, terms and results of each kernel. The last two take any others.
+#define FOR_EACH_GPU_SCAN(X)                                                                       \
+    X(FLOAT64, FLOAT16, FLOAT16)                                                                   \
+    X(FLOAT64, BFLOAT16, BFLOAT16)                                                                 \
+    X(FLOAT64, FLOAT32, FLOAT32)                                                                   \
+    X(FLOAT64, FLOAT64, FLOAT64)                                                                   \
+    X(INT64, BOOL, INT64)                                                                          \
+    X(INT64, INT32, INT64)                                                                         \
+    X(INT64, INT64, INT64)                                                                         \
+    X(FLOAT64, OPAQUE, OPAQUE)                                                                     \
+    X(INT64, OPAQUE, OPAQUE)
 
 // A line is cut into pieces, and its pieces are put in groups.
 typedef struct {
@@ -16,7 +24,6 @@ typedef struct {
     uint64_t *group_sums; // offsets within the line
     int64_t lines, piece_steps;
     int pieces, group_pieces, groups;
-    DType dtype; // FLOAT64 or INT64
 } ScanPieces;
 
 typedef struct {

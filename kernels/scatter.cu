@@ -3,21 +3,52 @@
 #include "index.cuh"
 #include "scatter_args.h"
 
-using Word64 = unsigned long long;
+constexpr int AT_ONCE = STEPS_A_THREAD;
 
-// NULL if the step is dropped.
-DEVICE char *target_of(const ScatterArgs &args, Offsets at) {
-    int64_t position = position_at(args.check, args.indices + at.of[AUX]);
-    return position == NOWHERE ? nullptr
-                               : args.out + at.of[OUT] + locate(&args.rows, position).of[IN];
+// A thread's steps from `first` on, with a bit in `kept` for each that has a target.
+struct Steps {
+    const char *values[AT_ONCE];
+    const char *indices[AT_ONCE];
+    int64_t targets[AT_ONCE];
+    unsigned kept;
+};
+
+DEVICE Steps find_steps(const ScatterArgs &args, int64_t first) {
+    Steps steps = {};
+    Offsets at[AT_ONCE];
+    locate_steps(args.nest, first, at);
+#pragma unroll
+    for (int k = 0; k < AT_ONCE; k++) {
+        steps.values[k] = args.in + at[k].of[IN];
+        steps.indices[k] = args.indices + at[k].of[AUX];
+        steps.targets[k] = at[k].of[OUT];
+        steps.kept |= (unsigned)(first + k * blockDim.x < args.nest.loop.count) << k;
+    }
+    return steps;
+}
+
+// Apart from find_steps, so that the values are on their way while the indices are awaited.
+DEVICE void follow_indices(const ScatterArgs &args, Steps &steps) {
+    int64_t rows[AT_ONCE];
+    steps.kept &= offsets_at(args.check, steps.indices, args.rows, rows);
+#pragma unroll
+    for (int k = 0; k < AT_ONCE; k++)
+        steps.targets[k] += rows[k];
 }
 
 template <typename Word> DEVICE void scatter_words(const ScatterArgs &args) {
-    for (int64_t i = thread_number(); i < args.loop.count; i += thread_count()) {
-        Offsets at = locate(&args.loop, i);
-        Word word = load<Word>(args.in + at.of[IN]);
-        if (char *target = target_of(args, at))
-            store<Word>(target, word);
+    for (int64_t first = first_of_steps(AT_ONCE); first < args.nest.loop.count;
+         first += AT_ONCE * thread_count()) {
+        Steps steps = find_steps(args, first);
+        Word words[AT_ONCE];
+#pragma unroll
+        for (int k = 0; k < AT_ONCE; k++)
+            words[k] = load<Word>(steps.values[k]);
+        follow_indices(args, steps);
+#pragma unroll
+        for (int k = 0; k < AT_ONCE; k++)
+            if (steps.kept >> k & 1)
+                store(args.out + steps.targets[k], words[k]);
     }
 }
 
@@ -73,78 +104,80 @@ DEVICE void update(Operator op, DType dtype, char *target, uint64_t bits) {
         compare_and_swap<unsigned>(op, dtype, target, bits);
 }
 
+// Matching all lanes is slow, so this looks for signs that it will pay.
+DEVICE bool seems_crowded(unsigned target, bool kept) {
+    unsigned next = __shfl_xor_sync(WHOLE_WARP, target, 1);
+    unsigned first = __shfl_sync(WHOLE_WARP, target, 0);
+    return __popc(__ballot_sync(WHOLE_WARP, kept && (target == next || target == first))) > 3;
+}
+
 // Lanes that aim at the same element combine first, so that a hot key costs one atomic a warp.
-DEVICE void scatter_atomic(const ScatterArgs &args) {
-    for (int64_t i = thread_number(); i - lane_number() < args.loop.count; i += thread_count()) {
-        char *target = nullptr;
-        uint64_t bits = 0;
-        if (i < args.loop.count) {
-            Offsets at = locate(&args.loop, i);
-            bits = load_bits(dtype_size(args.in_dtype), args.in + at.of[IN], 0);
-            bits = convert_bits(args.dtype, args.in_dtype, bits);
-            target = target_of(args, at);
-        }
-        unsigned peers = __match_any_sync(WHOLE_WARP, (Word64)target);
+DEVICE void update_together(Operator op, DType dtype, char *target, bool kept, uint64_t bits) {
+    if (seems_crowded((unsigned)(uintptr_t)target, kept)) {
+        unsigned peers = __match_any_sync(WHOLE_WARP, kept ? (Word64)target : 0);
         int rank = __popc(peers & ((1U << lane_number()) - 1));
-        unsigned later = target ? peers & ~((2U << lane_number()) - 1) : 0;
+        unsigned later = kept ? peers & ~((2U << lane_number()) - 1) : 0;
         // Each round, every second lane that is left takes in the next one.
 #pragma unroll 1
         for (int turn = rank; __any_sync(WHOLE_WARP, later); turn /= 2) {
             uint64_t theirs = __shfl_sync(WHOLE_WARP, bits, later ? __ffs((int)later) - 1 : 0);
-            bits = later ? combine(args.op, args.dtype, bits, theirs) : bits;
+            bits = later ? combine(op, dtype, bits, theirs) : bits;
             later &= __ballot_sync(WHOLE_WARP, turn % 2 == 0);
         }
-        if (target && rank == 0)
-            update(args.op, args.dtype, target, bits);
+        kept &= rank == 0;
     }
+    if (kept)
+        update(op, dtype, target, bits);
 }
 
-DEVICE int64_t position_of(const KeepLastArgs &args, int64_t entry) {
-    return load_index(args.dtype, args.positions, entry);
-}
-
-DEVICE int64_t first_slot(const KeepLastArgs &args, int64_t position) {
-    return (int64_t)((uint64_t)position * 0x9e3779b97f4a7c15 >> args.shift);
-}
-
-DEVICE void clear_table(const KeepLastArgs &args) {
-    for (int64_t slot = thread_number(); slot < args.slots; slot += thread_count())
-        args.table[slot] = 0;
-}
-
-// Later entries go first, so that under a hot key most threads see that they have lost.
-DEVICE void enter_entries(const KeepLastArgs &args) {
-    for (int64_t e = args.count - 1 - thread_number(); e >= 0; e -= thread_count()) {
-        int64_t position = position_of(args, e);
-        for (int64_t slot = first_slot(args, position); position != NOWHERE;
-             slot = (slot + 1) & (args.slots - 1)) {
-            Word64 held = *(volatile Word64 *)&args.table[slot];
-            held = held ? held : atomicCAS(&args.table[slot], Word64{0}, (Word64)e + 1);
-            if (held && position_of(args, (int64_t)held - 1) != position)
-                continue;
-            if (held && held <= (Word64)e)
-                atomicMax(&args.table[slot], (Word64)e + 1);
-            break;
+// Byte `begin` of the target stands at `memory`.
+template <DType DTYPE>
+DEVICE void update_all(const ScatterArgs &args, char *memory, int64_t begin) {
+    DType dtype = DTYPE == OPAQUE ? args.dtype : DTYPE;
+    DType in_dtype = DTYPE == OPAQUE ? args.in_dtype : DTYPE;
+    for (int64_t first = first_of_steps(AT_ONCE); first - lane_number() < args.nest.loop.count;
+         first += AT_ONCE * thread_count()) {
+        Steps steps = find_steps(args, first);
+        uint64_t values[AT_ONCE];
+        load_all(dtype_size(in_dtype), steps.values, values);
+        follow_indices(args, steps);
+        // The steps move up in turn, which keeps them in registers with one copy of this code.
+#pragma unroll 1
+        for (int turn = 0; turn < AT_ONCE; turn++) {
+            update_together(args.op, dtype, memory + (steps.targets[0] - begin),
+                            steps.kept >> turn & 1, convert_bits(dtype, in_dtype, values[0]));
+#pragma unroll
+            for (int k = 1; k < AT_ONCE; k++) {
+                steps.targets[k - 1] = steps.targets[k];
+                values[k - 1] = values[k];
+            }
         }
     }
 }
 
-// The table holds only winners, whose positions stay as they are.
-DEVICE void drop_losers(const KeepLastArgs &args) {
-    for (int64_t e = thread_number(); e < args.count; e += thread_count()) {
-        int64_t position = position_of(args, e);
-        if (position == NOWHERE)
-            continue;
-        int64_t slot = first_slot(args, position);
-        while (position_of(args, (int64_t)args.table[slot] - 1) != position)
-            slot = (slot + 1) & (args.slots - 1);
-        if (args.table[slot] != (Word64)e + 1)
-            store_bits(dtype_size(args.dtype), args.positions, e, (uint64_t)NOWHERE);
-    }
+template <DType DTYPE> DEVICE void scatter_atomic(const ScatterArgs &args) {
+    update_all<DTYPE>(args, args.out, 0);
+}
+
+// A small target would have all blocks queue for the same few cache lines, so each updates its own
+// copy first. Gaps between the elements keep the identity, and are never written.
+template <DType DTYPE> DEVICE void scatter_private(const ScatterArgs &args) {
+    using Item = ItemOf<DTYPE>;
+    __shared__ Item copy[MOST_PRIVATE_BYTES / sizeof(Item)];
+    int count = args.private_bytes / (int)sizeof(Item);
+    for (int i = (int)threadIdx.x; i < count; i += (int)blockDim.x)
+        copy[i] = (Item)args.identity;
+    __syncthreads();
+    update_all<DTYPE>(args, (char *)copy, args.private_begin);
+    __syncthreads();
+    for (int i = (int)threadIdx.x; i < count; i += (int)blockDim.x)
+        if (copy[i] != (Item)args.identity)
+            update(args.op, DTYPE, args.out + args.private_begin + i * sizeof(Item), copy[i]);
 }
 
 KERNEL_FOR_EACH_WORD(scatter_words, ScatterArgs, scatter_words)
-KERNEL(scatter_atomic_0, ScatterArgs, 512, scatter_atomic)
-KERNEL(keep_last_0, KeepLastArgs, 1024, clear_table)
-KERNEL(keep_last_1, KeepLastArgs, 1024, enter_entries)
-KERNEL(keep_last_2, KeepLastArgs, 1024, drop_losers)
+#define DEFINE(DTYPE)                                                                              \
+    KERNEL(scatter_atomic_##DTYPE##_0, ScatterArgs, 512, scatter_atomic<DTYPE>)                    \
+    KERNEL(scatter_private_##DTYPE##_0, ScatterArgs, 512, scatter_private<DTYPE>)
+FOR_EACH_GPU_ATOMIC(DEFINE)
+KERNEL(scatter_atomic_any_0, ScatterArgs, 512, scatter_atomic<OPAQUE>)

@@ -19,8 +19,8 @@ DEVICE Tile find_tile(const StencilArgs &args, int64_t number) {
     Tile tile;
 #pragma unroll
     for (int d = CHANNELS; d >= 0; d--) {
-        int64_t outer = (int64_t)((uint64_t)number / (uint64_t)args.tiles[d]);
-        tile.first[d] = (number - outer * args.tiles[d]) * args.outputs.sides[d];
+        int64_t outer = divide(number, args.tiles[d]);
+        tile.first[d] = (number - outer * args.tiles[d].value) * args.outputs.sides[d];
         number = outer;
     }
     tile.at = locate(&args.batch, number);
@@ -72,21 +72,67 @@ DEVICE const char *find_input(const StencilArgs &args, const Tile &tile, Point p
     return filled ? nullptr : args.in + offset;
 }
 
-DEVICE void store_output(const StencilArgs &args, DType dtype, const Tile &tile, Point point,
-                         double sum) {
-    int64_t offset = tile.at.of[OUT];
+DEVICE bool is_output(const StencilArgs &args, const Tile &tile, Point point) {
     bool inside = true;
 #pragma unroll
+    for (int d = 0; d < GRID_AXES; d++)
+        inside &= tile.first[d] + point.along[d] < args.grid.axes[d].size;
+    return inside;
+}
+
+DEVICE void store_output(DType dtype, char *out, double sum) {
+    store_bits(dtype_size(dtype), out, 0, saturate(dtype, sum));
+}
+
+// The offset in `array` of a point from the first of its box.
+DEVICE int64_t offset_in_box(const StencilArgs &args, int array, Point point) {
+    int64_t offset = 0;
+#pragma unroll
+    for (int d = 0; d < GRID_AXES; d++)
+        offset += (uint32_t)point.along[d] * args.grid.axes[d].stride.of[array];
+    return offset;
+}
+
+// True if the tile and its halo lie within the grid, so that no point needs a test. `at` receives
+// the offsets of the first output and of the first input.
+DEVICE bool is_inland(const StencilArgs &args, const Tile &tile, Offsets *at) {
+    bool inland = true;
+    *at = tile.at;
+#pragma unroll
     for (int d = 0; d < GRID_AXES; d++) {
-        int64_t position = tile.first[d] + point.along[d];
-        inside &= position < args.grid.axes[d].size;
-        offset += position * args.grid.axes[d].stride.of[OUT];
+        const Axis &axis = args.grid.axes[d];
+        int64_t first = tile.first[d] - (args.grid.window[d] >> 1);
+        inland &= first >= 0 && first + args.inputs.sides[d] <= axis.size;
+        at->of[OUT] += tile.first[d] * axis.stride.of[OUT];
+        at->of[IN] += first * axis.stride.of[IN];
     }
-    if (inside)
-        store_bits(dtype_size(dtype), args.out + offset, 0, saturate(dtype, sum));
+    return inland;
+}
+
+DEVICE void load_inland(const StencilArgs &args, DType dtype, const char *in, double *values) {
+    constexpr int COUNT = 6;
+    int count = args.inputs.volume;
+    for (int first = (int)threadIdx.x; first < count; first += COUNT * (int)blockDim.x) {
+        const char *addresses[COUNT];
+        uint64_t bits[COUNT];
+#pragma unroll
+        for (int k = 0; k < COUNT; k++)
+            addresses[k] =
+                in + offset_in_box(args, IN, find_point(args.inputs, nth(first, k, count)));
+        load_all(dtype_size(dtype), addresses, bits);
+#pragma unroll
+        for (int k = 0; k < COUNT; k++)
+            if (first + k * (int)blockDim.x < count)
+                values[first + k * (int)blockDim.x] = to_double(dtype, bits[k]);
+    }
 }
 
 DEVICE void load_tile(const StencilArgs &args, DType dtype, const Tile &tile, double *values) {
+    Offsets corner;
+    if (is_inland(args, tile, &corner)) {
+        load_inland(args, dtype, args.in + corner.of[IN], values);
+        return;
+    }
     int count = args.inputs.volume;
     for (int first = (int)threadIdx.x; first < count; first += AT_ONCE * (int)blockDim.x) {
         uint64_t bits[AT_ONCE];
@@ -172,21 +218,29 @@ template <bool SEPARABLE>
 DEVICE void write_tile(const StencilArgs &args, DType dtype, const Tile &tile, const double *values,
                        Filter last) {
     int count = args.outputs.volume;
+    Offsets corner;
+    bool inland = is_inland(args, tile, &corner);
     for (int first = (int)threadIdx.x; first < count; first += AT_ONCE * (int)blockDim.x) {
         int corners[AT_ONCE];
+        char *outputs[AT_ONCE];
         double sums[AT_ONCE] = {};
 #pragma unroll
-        for (int k = 0; k < AT_ONCE; k++)
-            corners[k] = input_number(args, find_point(args.outputs, nth(first, k, count)));
+        for (int k = 0; k < AT_ONCE; k++) {
+            Point point = find_point(args.outputs, nth(first, k, count));
+            bool wanted =
+                first + k * (int)blockDim.x < count && (inland || is_output(args, tile, point));
+            corners[k] = input_number(args, point);
+            outputs[k] =
+                wanted ? args.out + corner.of[OUT] + offset_in_box(args, OUT, point) : nullptr;
+        }
         if (SEPARABLE)
             weigh_symmetric(last, values, corners, sums);
         else
             weigh_dense(args, values, corners, sums);
 #pragma unroll
         for (int k = 0; k < AT_ONCE; k++)
-            if (first + k * (int)blockDim.x < count)
-                store_output(args, dtype, tile, find_point(args.outputs, nth(first, k, count)),
-                             sums[k]);
+            if (outputs[k])
+                store_output(dtype, outputs[k], sums[k]);
     }
 }
 
@@ -257,7 +311,9 @@ DEVICE void sum_directly(const StencilArgs &args) {
                 point.along[d] = carry ? 0 : point.along[d];
             }
         }
-        store_output(args, args.out_dtype, tile, {}, sum);
+        Offsets at;
+        is_inland(args, tile, &at);
+        store_output(args.out_dtype, args.out + at.of[OUT], sum);
     }
 }
 

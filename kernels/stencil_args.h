@@ -1,6 +1,7 @@
 #pragma once
 
 #include "core/grid.h"
+#include "nest.h"
 
 // Enough for an 11 x 11 or 5 x 5 x 5 window.
 enum { INLINE_WEIGHTS = 128 };
@@ -18,8 +19,28 @@ typedef struct {
     DType out_dtype, in_dtype;
     Grid grid;
     Box outputs, inputs; // of one tile
-    int64_t tiles[GRID_AXES], tile_count;
+    Divisor tiles[GRID_AXES];
+    int64_t tile_count;
     const double *weights; // NULL if they are inline
     double inline_weights[INLINE_WEIGHTS];
     Loop batch;
 } StencilArgs;
+
+// The rows that a thread of the strip kernel computes, for a square window of this side.
+#define STRIP_ROWS(side) ((side) == 3 ? 8 : 4)
+enum { WIDEST_STRIP_WINDOW = 5 };
+
+// A small, flat window, padded to a square with zeros. Both arrays have the kernel's dtype.
+typedef struct {
+    char *out;
+    const char *in;
+    Axis height, width;
+    int above, left; // the window's reach from its centre
+    Boundary boundary;
+    uint64_t fill;
+    uint32_t used; // a bit for each weight that is not zero
+    double weights[WIDEST_STRIP_WINDOW * WIDEST_STRIP_WINDOW];
+    Divisor channels, columns, strips; // a row has a column for each channel of each point
+    Offsets channel_stride;
+    Nest images;
+} StripArgs;

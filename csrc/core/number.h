@@ -77,6 +77,19 @@ INLINE uint64_t canonical_double(double x) {
 }
 INLINE uint32_t canonical_float(float x) { return float_bits(x != x ? as_float(0x7fc00000) : x); }
 
+#ifdef __CUDA_ARCH__
+INLINE float half_to_float(uint32_t half) {
+    float value;
+    asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"((uint16_t)half));
+    return value;
+}
+
+INLINE uint32_t float_to_half(float value) {
+    uint16_t half;
+    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
+    return value != value ? 0x7e00 : half;
+}
+#else
 INLINE float half_to_float(uint32_t half) {
     uint32_t shifted = (half & 0x7fff) << 13;
     uint32_t normal = shifted + (shifted >= 0x7c00 << 13 ? 224U << 23 : 112U << 23);
@@ -91,6 +104,7 @@ INLINE uint32_t float_to_half(float value) {
     uint32_t half = bits >= 143U << 23 ? 0x7c00 : bits < 113U << 23 ? subnormal : normal;
     return bits > 0x7f800000 ? 0x7e00 : half | (float_bits(value) >> 16 & 0x8000);
 }
+#endif
 
 INLINE uint32_t float_to_bfloat(float value) {
     uint32_t bits = canonical_float(value);

@@ -46,8 +46,9 @@ static Status launch_general(Call *call, const GatherPlan *plan, Launch launch, 
     static KernelFamily teaching[] = {KERNEL_FAMILY(gather, "gather_naive"),
                                       KERNEL_FAMILY(gather, "gather_strided"),
                                       KERNEL_FAMILY(gather, "gather_chunked")};
-    GatherArgs args = {plan->out, plan->in, plan->indices, (int)(plan->width / word),
-                       check,     fill,     plan->loop,    plan->source};
+    GatherArgs args = {plan->out, plan->in, plan->indices,        divisor_of(plan->width / word),
+                       check,     fill,     {.loop = plan->loop}, plan->source};
+    prepare_nest(&args.rows);
     KernelFamily *kernel =
         launch.kernel < KERNEL_NAIVE ? &packed : &teaching[launch.kernel - KERNEL_NAIVE];
     return cuda_launch(call, kernel, word, launch, &args);
@@ -62,7 +63,8 @@ Status cuda_gather(Call *call, const GatherPlan *plan) {
                             loop_stride_bits(&plan->source, IN));
     bool vector = suits_vector_kernel(plan, word);
     Work work = gather_work(plan);
-    work.units = vector ? ceil_div(loop->count, GATHER_PACKET) : loop->count * (plan->width / word);
+    work.units = vector ? ceil_div(loop->count, GATHER_PACKET)
+                        : ceil_div(loop->count * (plan->width / word), STEPS_A_THREAD);
     work.items = loop->count;
     Launch launch;
     TRY(call_launch(call, work, &launch));

@@ -29,7 +29,7 @@ static Status map_reports(Reports *reports) {
 }
 
 Status cuda_check_begin(Call *call, IndexCheck *check, IndexRule rule) {
-    *check = (IndexCheck){rule, NULL};
+    *check = silent_check(rule);
     if (!mode_raises(rule.mode))
         return OK;
     TRY(cuda_check_may_wait(call, "mode='raise'"));
@@ -70,9 +70,11 @@ Status cuda_index(Call *call, const IndexPlan *plan) {
                       .outer = plan->outer,
                       .indices = plan->indices,
                       .position_dtype = plan->position_dtype,
-                      .loop = plan->loop};
+                      .nest.loop = plan->loop};
+    prepare_nest(&args.nest);
     int64_t width = plan->index_format.size;
-    Work work = {PATTERN_INDEX, width, plan->loop.count * width, plan->loop.count};
+    Work work = {PATTERN_INDEX, width, plan->loop.count * width,
+                 ceil_div(plan->loop.count, STEPS_A_THREAD)};
     TRY(cuda_check_begin(call, &args.check, plan->rule));
     return cuda_check_end(call, &args.check, cuda_run(call, &index, 0, work, &args));
 }

@@ -53,7 +53,7 @@ Status cuda_group(Call *call, const struct GroupPlan *plan);
 Status cuda_check_offsets(Call *call, const int64_t *offsets, int64_t count,
                           struct OffsetsReport *report);
 Status cuda_scatter(Call *call, const struct ScatterPlan *plan);
-Status cuda_keep_last(Call *call, char *positions, DType dtype, int64_t count);
+Status cuda_keep_last(Call *call, char *positions, IndexRule rule, int64_t count);
 Status cuda_scan(Call *call, const struct ScanPlan *plan);
 Status cuda_map(Call *call, const struct MapPlan *plan);
 Status cuda_stencil(Call *call, const struct StencilPlan *plan);

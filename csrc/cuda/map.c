@@ -4,29 +4,35 @@
 
 EMBED_MODULE(map);
 
-enum { CONVERTING = 0 };
-
-static int variant_for(const MapPlan *plan) {
-    // As kernels/map.cu numbers them.
-    static const int typed[OPAQUE] = {[UINT8] = 1,    [INT32] = 2,   [INT64] = 3,  [FLOAT16] = 4,
-                                      [BFLOAT16] = 5, [FLOAT32] = 6, [FLOAT64] = 7};
+// NULL if the map has to convert.
+static KernelFamily *typed_kernel(const MapPlan *plan) {
+#define ENTRY(DTYPE) [DTYPE] = KERNEL_FAMILY(map, "map_" #DTYPE),
+    static KernelFamily typed[OPAQUE] = {FOR_EACH_GPU_MAP(ENTRY)};
+#undef ENTRY
+    DType dtype = plan->dtype;
     for (int k = 0; k < LOOP_ARRAYS; k++)
-        if (plan->formats[k].dtype != plan->dtype)
-            return CONVERTING;
-    return typed[plan->dtype];
+        if (plan->formats[k].dtype != dtype)
+            return NULL;
+    if (is_integer(dtype) && !is_extreme(plan->op))
+        dtype = signed_of_size(dtype_size(dtype));
+    return typed[dtype].name ? &typed[dtype] : NULL;
 }
 
 Status cuda_map(Call *call, const MapPlan *plan) {
-    static KernelFamily kernel = KERNEL_FAMILY(map, "map");
+    static KernelFamily converting = KERNEL_FAMILY(map, "map_converting");
     const Format *formats = plan->formats;
-    MapArgs args = {plan->data[OUT], plan->data[IN],
-                    plan->data[AUX], plan->op,
-                    plan->dtype,     {formats[OUT].dtype, formats[IN].dtype, formats[AUX].dtype},
-                    plan->loop};
-    int variant = variant_for(plan);
+    MapArgs args = {plan->data[OUT],
+                    plan->data[IN],
+                    plan->data[AUX],
+                    plan->op,
+                    plan->dtype,
+                    {formats[OUT].dtype, formats[IN].dtype, formats[AUX].dtype},
+                    .lines.loop = plan->loop};
+    args.items = loop_take(&args.lines.loop, plan->loop.rank - 1);
+    prepare_nest(&args.lines);
+    KernelFamily *typed = typed_kernel(plan);
     Work work = map_work(plan);
-    int64_t items = innermost(&plan->loop)->size;
-    int64_t items_a_thread = variant == CONVERTING ? 1 : MAP_PACKET_BYTES / work.width;
-    work.units = plan->loop.count / items * ceil_div(items, items_a_thread);
-    return cuda_run(call, &kernel, variant, work, &args);
+    args.packets = divisor_of(ceil_div(args.items.size, typed ? MAP_PACKET_BYTES / work.width : 1));
+    work.units = args.lines.loop.count * args.packets.value;
+    return cuda_run(call, typed ? typed : &converting, 0, work, &args);
 }

@@ -43,8 +43,13 @@ Status cuda_allocate(Call *call, int64_t bytes, void **memory) {
     return status;
 }
 
+// An array may be dropped at any time, and in the default mode that would spoil a graph that is
+// being captured on another stream.
 Status cuda_release(Call *call, void *memory) {
-    return CU(cuMemFreeAsync, (CUdeviceptr)memory, call->stream);
+    CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
+    Status relaxed = CU(cuThreadExchangeStreamCaptureMode, &mode);
+    Status status = CU(cuMemFreeAsync, (CUdeviceptr)memory, call->stream);
+    return first_failure(status, relaxed ? relaxed : CU(cuThreadExchangeStreamCaptureMode, &mode));
 }
 
 // A pool can return only memory whose release the host has seen finish.

@@ -4,14 +4,25 @@
 
 EMBED_MODULE(scan);
 
-static int variant_for(DType in, DType out) {
-    if (is_float(out))
-        return in != out || in < FLOAT32 ? SCAN_FLOATS
-               : in == FLOAT32           ? SCAN_FLOAT32
-                                         : SCAN_FLOAT64;
-    if (dtype_size(out) != 8)
-        return SCAN_INTEGERS;
-    return in == INT32 ? SCAN_INT32 : dtype_size(in) == 8 ? SCAN_INT64 : SCAN_INTEGERS;
+static KernelFamily *choose_kernel(const ScanPlan *plan) {
+#define ENTRY(SUM, TERM, RESULT)                                                                   \
+    {SUM,                                                                                          \
+     TERM,                                                                                         \
+     RESULT,                                                                                       \
+     {KERNEL_FAMILY(scan, "scan_columns_" #SUM "_" #TERM),                                         \
+      KERNEL_FAMILY(scan, "scan_rows_" #SUM "_" #TERM)}},
+    static struct {
+        DType sum, term, result;
+        KernelFamily kernels[2];
+    } all[] = {FOR_EACH_GPU_SCAN(ENTRY)};
+#undef ENTRY
+    DType in = plan->in_format.dtype == UINT64 ? INT64 : plan->in_format.dtype;
+    DType out = plan->out_format.dtype == UINT64 ? INT64 : plan->out_format.dtype;
+    int k = 0;
+    while (all[k].term == OPAQUE ? is_float(all[k].sum) != is_float(out)
+                                 : all[k].term != in || all[k].result != out)
+        k++;
+    return &all[k].kernels[plan->along_rows];
 }
 
 // Pieces cost a second reading, so lines are cut only until there is work for a large GPU. The
@@ -19,13 +30,11 @@ static int variant_for(DType in, DType out) {
 static ScanPieces cut_lines(const ScanPlan *plan) {
     int64_t lines = plan->batch.count;
     int64_t steps = plan->line.size;
-    int64_t unit = plan->along_rows ? 8 * WARP * SCAN_ITEMS : 64;
+    int64_t unit = plan->along_rows ? 4 * WARP * SCAN_ITEMS : 64;
     int64_t busy = plan->along_rows ? 8192 : 131072;
-    int64_t most = steps <= 4 * unit || 4 * lines > busy ? 1 : least(busy / lines, 16384);
-    ScanPieces cut = {.lines = lines,
-                      .piece_steps = round_up(ceil_div(steps, most), unit),
-                      .groups = 1,
-                      .dtype = is_float(plan->out_format.dtype) ? FLOAT64 : INT64};
+    int64_t most = steps <= 4 * unit || 4 * lines > busy ? 1 : least(2 * busy / lines, 16384);
+    ScanPieces cut = {
+        .lines = lines, .piece_steps = round_up(ceil_div(steps, most), unit), .groups = 1};
     cut.pieces = (int)ceil_div(steps, cut.piece_steps);
     while (cut.groups * cut.groups < cut.pieces)
         cut.groups *= 2;
@@ -34,8 +43,6 @@ static ScanPieces cut_lines(const ScanPlan *plan) {
 }
 
 Status cuda_scan(Call *call, const ScanPlan *plan) {
-    static KernelFamily rows = KERNEL_FAMILY(scan, "scan_rows");
-    static KernelFamily columns = KERNEL_FAMILY(scan, "scan_columns");
     static KernelFamily offsets = KERNEL_FAMILY(scan, "scan_offsets");
     ScanArgs args = {
         NULL,       plan->in,   plan->out_format.dtype, plan->in_format.dtype, 1, cut_lines(plan),
@@ -48,16 +55,16 @@ Status cuda_scan(Call *call, const ScanPlan *plan) {
     work.units = cut->lines * cut->pieces * args.team;
     Launch launch;
     TRY(call_launch(call, work, &launch));
-    KernelFamily *kernel = plan->along_rows ? &rows : &columns;
-    int variant = variant_for(args.in_dtype, args.out_dtype);
+    KernelFamily *kernel = choose_kernel(plan);
     if (cut->pieces > 1) {
-        TRY(call_scratch(call, cut->lines * (cut->pieces + cut->groups), sizeof(uint64_t),
-                         &cut->piece_sums));
-        cut->group_sums = cut->piece_sums + cut->lines * cut->pieces;
-        TRY(cuda_launch(call, kernel, variant, launch, &args));
-        Launch per_group = {ceil_div(cut->lines * cut->groups, SCAN_GROUPS), SCAN_GROUPS};
-        TRY(cuda_launch(call, &offsets, 0, per_group, cut));
+        int64_t groups = cut->lines * cut->groups;
+        TRY(call_scratch(call, groups * (cut->group_pieces + 1), sizeof(uint64_t),
+                         &cut->group_sums));
+        cut->piece_sums = cut->group_sums + groups;
+        TRY(cuda_launch(call, kernel, 0, launch, &args));
+        Launch per_group = {ceil_div(groups, SCAN_GROUPS), SCAN_GROUPS};
+        TRY(cuda_launch(call, &offsets, is_float(args.out_dtype), per_group, cut));
     }
     args.out = plan->out;
-    return cuda_launch(call, kernel, variant, launch, &args);
+    return cuda_launch(call, kernel, 0, launch, &args);
 }

@@ -3,6 +3,7 @@
 #include "stencil_args.h"
 
 EMBED_MODULE(stencil);
+EMBED_MODULE(stencil_strips);
 
 static void set_side(Box *box, int axis, int64_t side) {
     box->sides[axis] = (int)side;
@@ -22,7 +23,55 @@ static Status place_weights(Call *call, const StencilPlan *plan, StencilArgs *ar
     return OK;
 }
 
-Status cuda_stencil(Call *call, const StencilPlan *plan) {
+// The side of the strip kernel's window, or 0 if none suits.
+static int strip_side(const StencilPlan *plan) {
+    const Grid *grid = &plan->grid;
+    DType dtype = plan->in_format.dtype;
+    int64_t side = greatest(grid->window[HEIGHT], grid->window[WIDTH]);
+    bool exact_fill =
+        grid->boundary != BOUNDARY_CONSTANT || dtype == FLOAT64 || (float)grid->fill == grid->fill;
+    if (grid->separable || !plan->weights_on_host || grid->window[DEPTH] > 1 ||
+        grid->axes[HEIGHT].size < 4 || dtype != plan->out_format.dtype || !exact_fill)
+        return 0;
+    if (side <= 3)
+        return dtype == FLOAT32 || dtype == FLOAT64 ? 3 : 0;
+    return side <= WIDEST_STRIP_WINDOW && dtype == FLOAT32 ? WIDEST_STRIP_WINDOW : 0;
+}
+
+static Status by_strips(Call *call, const StencilPlan *plan, int side) {
+    static KernelFamily kernels[] = {KERNEL_FAMILY(stencil_strips, "strips_FLOAT32"),
+                                     KERNEL_FAMILY(stencil_strips, "strips_FLOAT64")};
+    const Grid *grid = &plan->grid;
+    const Axis *axes = grid->axes;
+    const int64_t *window = grid->window;
+    DType dtype = plan->in_format.dtype;
+    StripArgs args = {plan->out,
+                      plan->in,
+                      axes[HEIGHT],
+                      axes[WIDTH],
+                      (int)window[HEIGHT] / 2,
+                      (int)window[WIDTH] / 2,
+                      grid->boundary,
+                      from_double(dtype, grid->fill),
+                      .channels = divisor_of(axes[CHANNELS].size),
+                      .columns = divisor_of(axes[WIDTH].size * axes[CHANNELS].size),
+                      .strips = divisor_of(ceil_div(axes[HEIGHT].size, STRIP_ROWS(side))),
+                      .channel_stride = axes[CHANNELS].stride,
+                      .images.loop = plan->batch};
+    for (int64_t k = 0; k < weight_count(grid); k++) {
+        int64_t place = k / window[WIDTH] * side + k % window[WIDTH];
+        args.weights[place] = plan->weights[k];
+        args.used |= (uint32_t)(plan->weights[k] != 0) << place;
+    }
+    const int64_t *deeper = axes[DEPTH].stride.of;
+    loop_add(&args.images.loop, axes[DEPTH].size, deeper[OUT], deeper[IN], 0);
+    prepare_nest(&args.images);
+    Work work = stencil_work(plan);
+    work.units = args.images.loop.count * args.strips.value * args.columns.value;
+    return cuda_run(call, &kernels[dtype == FLOAT64], side, work, &args);
+}
+
+static Status by_tiles(Call *call, const StencilPlan *plan) {
     static KernelFamily tiled[] = {KERNEL_FAMILY(stencil, "stencil_tiled"),
                                    KERNEL_FAMILY(stencil, "blur_tiled")};
     static KernelFamily direct = KERNEL_FAMILY(stencil, "stencil_direct");
@@ -39,8 +88,8 @@ Status cuda_stencil(Call *call, const StencilPlan *plan) {
             return fail(VALUE_ERROR, "a window on a GPU must be shorter than 2^31");
         set_side(&args.outputs, d, fits ? spans[d] : 1);
         set_side(&args.inputs, d, fits ? spans[d] + grid->window[d] - 1 : 1);
-        args.tiles[d] = ceil_div(grid->axes[d].size, args.outputs.sides[d]);
-        args.tile_count *= args.tiles[d];
+        args.tiles[d] = divisor_of(ceil_div(grid->axes[d].size, args.outputs.sides[d]));
+        args.tile_count *= args.tiles[d].value;
     }
     Work work = stencil_work(plan);
     work.units = args.tile_count * (fits ? THREADS_A_TILE : 1);
@@ -50,4 +99,9 @@ Status cuda_stencil(Call *call, const StencilPlan *plan) {
     bool singles = fits && args.in_dtype == FLOAT32 && args.out_dtype == FLOAT32;
     return cuda_launch(call, fits ? &tiled[grid->separable] : &direct, singles ? 4 : 0, launch,
                        &args);
+}
+
+Status cuda_stencil(Call *call, const StencilPlan *plan) {
+    int side = strip_side(plan);
+    return side ? by_strips(call, plan, side) : by_tiles(call, plan);
 }

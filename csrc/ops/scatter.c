@@ -141,8 +141,7 @@ static Status on_gpu(Scatter *job, bool deterministic) {
     DType dtype = job->placed.target.format.dtype;
     if (job->op == OP_SET && job->count > 1) {
         TRY(flatten_indices(job, INT32));
-        const View *positions = &job->placed.indices;
-        TRY(job->call->backend->keep_last(job->call, positions->data, positions->format.dtype,
+        TRY(job->call->backend->keep_last(job->call, job->placed.indices.data, job->placed.rule,
                                           job->count));
     }
     bool any_order = !rounds(job->op, dtype) || (!deterministic && dtype >= FLOAT32);

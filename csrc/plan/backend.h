@@ -40,7 +40,7 @@ typedef struct Backend {
     // The offsets IN number the lines whose positions count apart.
     Status (*find_crowding)(Call *call, const IndexPlan *plan, int most, bool *crowded);
     // GPU only. Replaces all but the last of equal positions by NOWHERE.
-    Status (*keep_last)(Call *call, char *positions, DType dtype, int64_t count);
+    Status (*keep_last)(Call *call, char *positions, IndexRule rule, int64_t count);
     Status (*scan)(Call *call, const struct ScanPlan *plan);
     Status (*map)(Call *call, const struct MapPlan *plan);
     Status (*stencil)(Call *call, const struct StencilPlan *plan);
