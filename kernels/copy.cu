@@ -1,6 +1,6 @@
 // Strided copies, casts and transposes.
-#include "common.cuh"
 #include "copy_args.h"
+#include "nest.cuh"
 
 constexpr int IN_FLIGHT = STEPS_A_THREAD;
 

@@ -40,27 +40,27 @@ template <typename Item, typename Loaded> DEVICE Loaded load_unaligned(const cha
 
 // Alignment decides how items are loaded, never which.
 template <typename Item, typename Loaded>
-DEVICE void load_packets(const char *line, const int64_t *offsets, Loaded *packets) {
+DEVICE void load_packets(const char *const *addresses, Loaded *packets) {
     int64_t low_bits = 0;
 #pragma unroll
-    for (int k = 0; k < LOADS_IN_FLIGHT; k++)
-        low_bits |= (intptr_t)line + offsets[k];
+    for (int k = 0; k < PACKETS_IN_FLIGHT; k++)
+        low_bits |= (intptr_t)addresses[k];
     if (low_bits % sizeof(Loaded) == 0) {
 #pragma unroll
-        for (int k = 0; k < LOADS_IN_FLIGHT; k++)
-            packets[k] = load<Loaded>(line + offsets[k]);
+        for (int k = 0; k < PACKETS_IN_FLIGHT; k++)
+            packets[k] = load<Loaded>(addresses[k]);
         return;
     }
 #pragma unroll
-    for (int k = 0; k < LOADS_IN_FLIGHT; k++)
-        packets[k] = load_unaligned<Item, Loaded>(line + offsets[k]);
+    for (int k = 0; k < PACKETS_IN_FLIGHT; k++)
+        packets[k] = load_unaligned<Item, Loaded>(addresses[k]);
 }
 
 template <DType SOURCE, typename Loaded>
 DEVICE Partial add_packets(Fold f, Partial p, const Loaded *packets, int64_t place, int step,
                            int left) {
 #pragma unroll
-    for (int k = 0; k < LOADS_IN_FLIGHT; k++)
+    for (int k = 0; k < PACKETS_IN_FLIGHT; k++)
         if (k * step < left)
             p = add_packet<SOURCE>(f, p, packets[k], place + k * step);
     return p;
@@ -70,23 +70,22 @@ template <FoldKind KIND, DType SOURCE>
 DEVICE Partial fold_range(const FoldArgs &args, Fold f, const char *line, Range range, int layer) {
     constexpr int COUNT = 16 / SIZE_OF<SOURCE>;
     using Loaded = Words<SOURCE>;
-    const int step = args.depth * COUNT;
-    int64_t tail = range.end - (range.end - range.begin) % COUNT;
+    const int step = args.teams.depth * COUNT;
+    int length = (int)(range.end - range.begin);
+    int tail = length - length % COUNT;
     Partial p = fold_start(f);
-    for (int64_t e = range.begin + layer * COUNT; e < tail; e += LOADS_IN_FLIGHT * step) {
-        int left = (int)least(tail - e, INT32_MAX);
-        int64_t offsets[LOADS_IN_FLIGHT];
-        Loaded packets[LOADS_IN_FLIGHT];
-#pragma unroll
-        for (int k = 0; k < LOADS_IN_FLIGHT; k++)
-            offsets[k] = e + (k * step < left ? k * step : 0);
-        steps_to_offsets(args.plan.entries, offsets);
-        load_packets<ItemOf<SOURCE>>(line, offsets, packets);
-        p = is_plain(f) ? add_packets<SOURCE>(plain_fold<KIND>(f), p, packets, e, step, left)
-                        : add_packets<SOURCE>(f, p, packets, e, step, left);
+    for (int e = layer * COUNT; e < tail; e += PACKETS_IN_FLIGHT * step) {
+        int64_t place = range.begin + e;
+        const char *addresses[PACKETS_IN_FLIGHT];
+        Loaded packets[PACKETS_IN_FLIGHT];
+        find_entries(args, line, place, step, tail - e, addresses);
+        load_packets<ItemOf<SOURCE>>(addresses, packets);
+        p = is_plain(f)
+                ? add_packets<SOURCE>(plain_fold<KIND>(f), p, packets, place, step, tail - e)
+                : add_packets<SOURCE>(f, p, packets, place, step, tail - e);
     }
 #pragma unroll 1
-    for (int64_t e = tail + layer; e < range.end; e += args.depth)
+    for (int64_t e = range.begin + tail + layer; e < range.end; e += args.teams.depth)
         p = add_step(f, p, {{as_element<SOURCE>(((const ItemOf<SOURCE> *)line)[e])}, {}, {e}}, 1);
     return p;
 }
@@ -94,23 +93,19 @@ DEVICE Partial fold_range(const FoldArgs &args, Fold f, const char *line, Range 
 template <FoldKind KIND, DType SOURCE> DEVICE void fold_lines(const FoldArgs &args) {
     Fold f = typed_fold<KIND, SOURCE>(args.plan);
     f.weighted = false;
-    for (int64_t t = thread_number(); t - lane_number() < args.seats; t += thread_count()) {
-        Seat seat = seat_of(args, t);
-        Range range = {0, 0, seat.taken ? args.plan.grouping.count : 0, -1, seat.taken};
-        if (args.level.cells) {
-            range.part = seat.range;
-            range.begin = least(seat.range * args.level.cell, range.end);
-            range.end = least(range.begin + args.level.cell, range.end);
-        }
+    for (int64_t t = thread_number(); t - lane_number() < args.teams.seats; t += thread_count()) {
+        Seat seat = seat_of(args.teams, t);
+        Range range = range_of_reduction(args, seat);
         Column column = column_at(args, seat.lane);
         const char *line = args.plan.in + column.at.of[IN];
-        Partial p =
-            join_layers(args, f, fold_range<KIND, SOURCE>(args, f, line, range, seat.layer));
+        Partial p[] = {fold_range<KIND, SOURCE>(args, f, line, range, seat.layer)};
+        join_layers(args.teams, f, p);
         if (range.wanted && seat.layer == 0)
-            emit<SOURCE>(args, f, range, 0, column, p);
+            emit<SOURCE>(args, f, range, column, p[0]);
     }
 }
 
 #define DEFINE(KIND, SOURCE)                                                                       \
-    KERNEL(lines_##KIND##_##SOURCE##_0, FoldArgs, 512, fold_lines<KIND, SOURCE>)
+    FOLD_KERNEL(lines_##KIND##_##SOURCE##_0, KIND == FOLD_MOMENTS || SIZE_OF<SOURCE> == 1 ? 3 : 4, \
+                fold_lines<KIND, SOURCE>)
 FOR_EACH_GPU_FOLD(DEFINE)

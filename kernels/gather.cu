@@ -1,4 +1,5 @@
-// Gathers: two tuned kernels, and three plain ways to share the same work among threads.
+// Gathers: two tuned kernels, one for any layout, and three plain ways to share the same work among
+// threads.
 #include "gather_args.h"
 #include "index.cuh"
 
@@ -48,17 +49,17 @@ template <typename Word> DEVICE void gather_by_64(const VectorGatherArgs &args) 
 
 // Threads take consecutive words of the result, whatever row they are in, so a block holds many
 // narrow rows or part of a wide one. All of a thread's indices are loaded before its first word.
-template <typename Word> DEVICE void gather_packed(const GatherArgs &args) {
+template <typename Word> DEVICE void gather_packed(const PackedGatherArgs &args) {
     constexpr int COUNT = STEPS_A_THREAD;
-    int64_t count = args.rows.loop.count * args.row_words.value;
-    for (int64_t first = first_of_steps(COUNT); first < count; first += COUNT * thread_count()) {
-        int64_t rows[COUNT];
-        int places[COUNT];
+    for (int64_t first = first_of_steps(COUNT); first < args.words;
+         first += COUNT * thread_count()) {
+        uint32_t rows[COUNT];
+        uint32_t places[COUNT];
 #pragma unroll
         for (int k = 0; k < COUNT; k++) {
-            int64_t number = least(first + k * blockDim.x, count - 1);
-            rows[k] = divide(number, args.row_words);
-            places[k] = (int)(number - rows[k] * args.row_words.value);
+            uint32_t number = min((uint32_t)first + k * blockDim.x, args.words - 1);
+            rows[k] = divide_small(number, args.row_words);
+            places[k] = number - rows[k] * (uint32_t)args.row_words.value;
         }
         Offsets at[COUNT];
         const char *indices[COUNT];
@@ -66,30 +67,47 @@ template <typename Word> DEVICE void gather_packed(const GatherArgs &args) {
 #pragma unroll
         for (int k = 0; k < COUNT; k++)
             indices[k] = args.indices + at[k].of[AUX];
-        int64_t sources[COUNT];
-        unsigned found = offsets_at(args.check, indices, args.source, sources);
-        Word words[COUNT];
+        int32_t positions[COUNT];
+        positions_at(args.check, indices, positions);
+        Word words[COUNT] = {};
 #pragma unroll
         for (int k = 0; k < COUNT; k++)
-            words[k] = found >> k & 1
-                           ? ((const Word *)(args.in + at[k].of[IN] + sources[k]))[places[k]]
-                           : fill_word<Word>(args.fill, places[k]);
+            if (positions[k] >= 0)
+                words[k] = ((const Word *)(args.in + at[k].of[IN] +
+                                           (int64_t)positions[k] * args.in_stride))[places[k]];
 #pragma unroll
         for (int k = 0; k < COUNT; k++)
-            if (first + k * blockDim.x < count)
-                ((Word *)(args.out + at[k].of[OUT]))[places[k]] = words[k];
+            if ((uint32_t)first + k * blockDim.x < args.words)
+                ((Word *)args.out)[first + k * blockDim.x] =
+                    positions[k] >= 0 ? words[k] : fill_word<Word>(args.fill, (int)places[k]);
     }
 }
 
-// The teaching forms. An item is an element, or a whole row.
-template <typename Word> DEVICE void gather_item(const GatherArgs &args, int64_t item) {
-    Offsets at = locate(&args.rows.loop, item);
+// Moves words [begin, end) of an item, which is an element or a whole row.
+template <typename Word>
+DEVICE void gather_words(const GatherArgs &args, int64_t item, int begin, int end) {
+    Offsets at = locate_one(args.rows, item);
     int64_t position = position_at(args.check, args.indices + at.of[AUX]);
     const char *row = args.in + at.of[IN] + locate(&args.source, greatest(position, 0)).of[IN];
 #pragma unroll 1
-    for (int word = 0; word < (int)args.row_words.value; word++)
+    for (int word = begin; word < end; word++)
         ((Word *)(args.out + at.of[OUT]))[word] =
             position == NOWHERE ? fill_word<Word>(args.fill, word) : ((const Word *)row)[word];
+}
+
+// As gather_packed, for any layout and size, a word at a time.
+template <typename Word> DEVICE void gather_any(const GatherArgs &args) {
+    int64_t count = args.rows.loop.count * args.row_words.value;
+    for (int64_t number = thread_number(); number < count; number += thread_count()) {
+        int64_t item = divide(number, args.row_words);
+        int word = (int)(number - item * args.row_words.value);
+        gather_words<Word>(args, item, word, word + 1);
+    }
+}
+
+// The teaching forms give each thread whole items.
+template <typename Word> DEVICE void gather_item(const GatherArgs &args, int64_t item) {
+    gather_words<Word>(args, item, 0, (int)args.row_words.value);
 }
 
 // One item a thread and no loop: the block count grows with the data.
@@ -114,7 +132,8 @@ template <typename Word> DEVICE void gather_chunked(const GatherArgs &args) {
 
 KERNEL_FOR_EACH_WORD(gather_vector32, VectorGatherArgs, gather_by_32)
 KERNEL_FOR_EACH_WORD(gather_vector64, VectorGatherArgs, gather_by_64)
-KERNEL_FOR_EACH_WORD(gather_packed, GatherArgs, gather_packed)
+KERNEL_FOR_EACH_WORD(gather_packed, PackedGatherArgs, gather_packed)
+KERNEL_FOR_EACH_WORD(gather_any, GatherArgs, gather_any)
 KERNEL_FOR_EACH_WORD(gather_naive, GatherArgs, gather_naive)
 KERNEL_FOR_EACH_WORD(gather_strided, GatherArgs, gather_strided)
 KERNEL_FOR_EACH_WORD(gather_chunked, GatherArgs, gather_chunked)

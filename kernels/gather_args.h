@@ -20,6 +20,18 @@ typedef struct {
     Fill fill;
 } VectorGatherArgs;
 
+// A contiguous result, and one indexed axis. All counts and strides fit 32 bits.
+typedef struct {
+    char *out;
+    const char *in, *indices;
+    uint32_t words;
+    int32_t in_stride;
+    Divisor row_words;
+    IndexCheck check;
+    Fill fill;
+    QuickLoop rows;
+} PackedGatherArgs;
+
 // Any layout. Each step of `rows` moves a row of `row_words` words.
 typedef struct {
     char *out;

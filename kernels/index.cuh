@@ -1,8 +1,8 @@
 // Checked use of an index on the device.
 #pragma once
 
-#include "common.cuh"
 #include "index_args.h"
+#include "nest.cuh"
 
 // For positions that are known to be int32 or int64.
 DEVICE int64_t load_position(DType dtype, const void *positions, int64_t i) {
@@ -38,33 +38,26 @@ DEVICE int64_t position_at(const IndexCheck &check, const char *address) {
     return checked_position(check, load_index(check.rule.dtype, address, 0));
 }
 
-template <int COUNT>
+// All the indices are on their way at once. `Position` must hold any position.
+template <typename Position, int COUNT>
 DEVICE void positions_at(const IndexCheck &check, const char *const (&addresses)[COUNT],
-                         int64_t (&positions)[COUNT]) {
+                         Position (&positions)[COUNT]) {
     uint64_t bits[COUNT];
     load_all(check.size, addresses, bits);
     bool plain = true;
 #pragma unroll
     for (int k = 0; k < COUNT; k++) {
-        positions[k] = (int64_t)bits[k];
+        positions[k] = (Position)bits[k];
         plain &= bits[k] < check.plain_below;
     }
     if (plain)
         return;
+#pragma unroll 1
+    for (int k = 0; k < COUNT; k++) {
+        int64_t position = checked_position(check, to_integer(check.rule.dtype, bits[0]));
+        move_up(bits, (uint64_t)position);
+    }
 #pragma unroll
     for (int k = 0; k < COUNT; k++)
-        positions[k] = checked_position(check, to_integer(check.rule.dtype, bits[k]));
-}
-
-// The offsets IN of the steps of `rows` that indices name. Returns a bit for each that names one.
-template <int COUNT>
-DEVICE unsigned offsets_at(const IndexCheck &check, const char *const (&addresses)[COUNT],
-                           const Loop &rows, int64_t (&offsets)[COUNT]) {
-    positions_at(check, addresses, offsets);
-    unsigned found = 0;
-#pragma unroll
-    for (int k = 0; k < COUNT; k++)
-        found |= (unsigned)(offsets[k] >= 0) << k;
-    steps_to_offsets(rows, offsets);
-    return found;
+        positions[k] = (Position)bits[k];
 }

@@ -1,6 +1,6 @@
 // Maps: a kernel of 16-byte packets for each common dtype, and one that converts as it goes.
-#include "common.cuh"
 #include "map_args.h"
+#include "nest.cuh"
 
 template <typename Word> using Words = Packet<Word, MAP_PACKET_BYTES / sizeof(Word)>;
 
@@ -38,6 +38,15 @@ DEVICE Words<Word> combine_words(Operator op, DType dtype, Words<Word> a, Words<
     return a;
 }
 
+template <DType DTYPE, typename Loaded>
+DEVICE Loaded combine_packets(Operator op, Loaded a, Loaded b) {
+    using Word = ItemOf<DTYPE>;
+    return op == OP_SUM    ? combine_words<Word>(OP_SUM, DTYPE, a, b)
+           : op == OP_PROD ? combine_words<Word>(OP_PROD, DTYPE, a, b)
+           : op == OP_MIN  ? combine_words<Word>(OP_MIN, DTYPE, a, b)
+                           : combine_words<Word>(OP_MAX, DTYPE, a, b);
+}
+
 // Where packet `number` lies, and how many items its line has from there on.
 DEVICE Offsets find_packet(const MapArgs &args, int64_t number, int items, int64_t *count) {
     int64_t line = divide(number, args.packets);
@@ -59,11 +68,22 @@ template <DType DTYPE> DEVICE void map_packets(const MapArgs &args) {
         Words<Word> a = load_words<Word>(args.in + at.of[IN], items.stride.of[IN], count);
         Words<Word> b = load_words<Word>(args.aux + at.of[AUX], items.stride.of[AUX], count);
         store_words<Word>(args.out + at.of[OUT], items.stride.of[OUT], count,
-                          args.op == OP_SUM    ? combine_words<Word>(OP_SUM, DTYPE, a, b)
-                          : args.op == OP_PROD ? combine_words<Word>(OP_PROD, DTYPE, a, b)
-                          : args.op == OP_MIN  ? combine_words<Word>(OP_MIN, DTYPE, a, b)
-                                               : combine_words<Word>(OP_MAX, DTYPE, a, b));
+                          combine_packets<DTYPE>(args.op, a, b));
     }
+}
+
+// One line that is contiguous and aligned in all three arrays. Without the other ways of loading,
+// twice as many threads fit a core.
+template <DType DTYPE> DEVICE void map_flat(const MapArgs &args) {
+    using Word = ItemOf<DTYPE>;
+    constexpr int COUNT = MAP_PACKET_BYTES / sizeof(Word);
+    int64_t packets = args.items.size / COUNT;
+    for (int64_t p = thread_number(); p < packets; p += thread_count())
+        ((Words<Word> *)args.out)[p] = combine_packets<DTYPE>(
+            args.op, ((const Words<Word> *)args.in)[p], ((const Words<Word> *)args.aux)[p]);
+    for (int64_t i = packets * COUNT + thread_number(); i < args.items.size; i += thread_count())
+        ((Word *)args.out)[i] =
+            (Word)combine(args.op, DTYPE, ((const Word *)args.in)[i], ((const Word *)args.aux)[i]);
 }
 
 DEVICE void map_converting(const MapArgs &args) {
@@ -79,6 +99,8 @@ DEVICE void map_converting(const MapArgs &args) {
     }
 }
 
-#define DEFINE(DTYPE) KERNEL(map_##DTYPE##_0, MapArgs, 1024, map_packets<DTYPE>)
+#define DEFINE(DTYPE)                                                                              \
+    KERNEL(map_##DTYPE##_0, MapArgs, 1024, map_packets<DTYPE>)                                     \
+    KERNEL(map_##DTYPE##_1, MapArgs, 1024, map_flat<DTYPE>)
 FOR_EACH_GPU_MAP(DEFINE)
 KERNEL(map_converting_0, MapArgs, 1024, map_converting)

@@ -28,27 +28,33 @@ typedef struct {
     int32_t strides[LOOP_ARRAYS];
 } QuickAxis;
 
-// A loop, and the same in 32-bit numbers if its steps and strides fit them.
+// A loop in 32-bit numbers.
 typedef struct {
-    int quick_rank;              // 0 if they do not
-    QuickAxis quick[QUICK_RANK]; // innermost first
+    int rank;                   // 0 if its steps or strides do not fit them
+    QuickAxis axes[QUICK_RANK]; // innermost first
+} QuickLoop;
+
+INLINE void make_quick(QuickLoop *quick, const Loop *loop) {
+    bool fits = loop->rank <= QUICK_RANK && loop->count <= INT32_MAX;
+    for (int d = 0; fits && d < loop->rank; d++) {
+        const Axis *axis = &loop->axes[loop->rank - 1 - d];
+        quick->axes[d].size = divisor_of(d + 1 < loop->rank ? axis->size : 1);
+        for (int k = 0; k < LOOP_ARRAYS; k++) {
+            quick->axes[d].strides[k] = (int32_t)axis->stride.of[k];
+            fits &= magnitude(axis->stride.of[k]) <= INT32_MAX;
+        }
+    }
+    quick->rank = fits ? loop->rank : 0;
+}
+
+// Any loop, with its quick form if it has one.
+typedef struct {
+    QuickLoop quick;
     Loop loop;
 } Nest;
 
 // Call this once `nest->loop` is finished.
-INLINE void prepare_nest(Nest *nest) {
-    const Loop *loop = &nest->loop;
-    bool fits = loop->rank <= QUICK_RANK && loop->count <= INT32_MAX;
-    for (int d = 0; fits && d < loop->rank; d++) {
-        const Axis *axis = &loop->axes[loop->rank - 1 - d];
-        nest->quick[d].size = divisor_of(d + 1 < loop->rank ? axis->size : 1);
-        for (int k = 0; k < LOOP_ARRAYS; k++) {
-            nest->quick[d].strides[k] = (int32_t)axis->stride.of[k];
-            fits &= magnitude(axis->stride.of[k]) <= INT32_MAX;
-        }
-    }
-    nest->quick_rank = fits ? loop->rank : 0;
-}
+INLINE void prepare_nest(Nest *nest) { make_quick(&nest->quick, &nest->loop); }
 
 // Steps that a thread of a streaming kernel has on their way at once.
 enum { STEPS_A_THREAD = 4 };

@@ -150,43 +150,46 @@ DEVICE uint64_t last_of_lane(const Items &sums, int lane) {
     return __shfl_sync(WHOLE_WARP, (Word64)sums.of[SCAN_ITEMS - 1], lane);
 }
 
-// At each level, the upper half of a run of lanes adds the last sum of the lower half.
-template <typename T> DEVICE Items scan_team(const ScanArgs &args, Items items) {
-    uint64_t running = empty_sum(T::sum);
+// At each level, the upper half of a run of lanes adds the last sum of the lower half. The tiles
+// take each level together, so that no shuffle waits for the one before.
+template <typename T, int TILES>
+DEVICE void scan_tiles(const ScanArgs &args, Items (&tiles)[TILES]) {
 #pragma unroll
-    for (int k = 0; k < SCAN_ITEMS; k++)
-        items.of[k] = running = add_sums(T::sum, running, widen<T>(args, items.of[k]));
-    int lane = lane_number();
+    for (Items &items : tiles) {
+        items.of[0] = widen<T>(args, items.of[0]);
 #pragma unroll
-    for (int half = 1; half < WARP; half *= 2) {
-        if (half == args.team)
-            break;
-        uint64_t lower = last_of_lane(items, (lane & -2 * half) + half - 1);
-        if (lane & half)
-            add_to_all<T>(items, lower);
+        for (int k = 1; k < SCAN_ITEMS; k++)
+            items.of[k] = add_sums(T::sum, items.of[k - 1], widen<T>(args, items.of[k]));
     }
-    return items;
+    int lane = lane_number();
+#pragma unroll 1
+    for (int half = 1; half < args.team; half *= 2) {
+#pragma unroll
+        for (Items &items : tiles) {
+            uint64_t lower = last_of_lane(items, (lane & -2 * half) + half - 1);
+            add_to_all<T>(items, lane & half ? lower : empty_sum(T::sum));
+        }
+    }
 }
 
 // Returns the piece's total. Without WRITES, the compiler drops all sums that it does not need.
 template <typename T, bool WRITES>
 DEVICE uint64_t scan_piece(const ScanArgs &args, const Piece &piece, int64_t steps) {
-    constexpr int TILES = !T::fixed ? 1 : SIZE_OF<T::term> == 8 ? 2 : 4;
+    constexpr int TILES = T::fixed ? SCAN_TILES : 1;
     int tile = args.team * SCAN_ITEMS;
     int own = (lane_number() & (args.team - 1)) * SCAN_ITEMS;
     uint64_t running = empty_sum(T::sum);
     for (int64_t done = 0; done < steps; done += TILES * tile) {
         Items items[TILES];
         load_items<T>(args, piece, done + own, items);
+        scan_tiles<T>(args, items);
 #pragma unroll
         for (int t = 0; t < TILES; t++) {
-            if (done + t * tile >= steps)
-                break;
-            Items sums = scan_team<T>(args, items[t]);
-            add_to_all<T>(sums, running);
-            running = last_of_lane(sums, lane_number() | (args.team - 1));
+            uint64_t total = last_of_lane(items[t], lane_number() | (args.team - 1));
+            add_to_all<T>(items[t], running);
+            running = add_sums(T::sum, running, total);
             if (WRITES)
-                store_items<T>(args, piece, done + t * tile + own, sums);
+                store_items<T>(args, piece, done + t * tile + own, items[t]);
         }
     }
     return running;
@@ -218,7 +221,7 @@ template <typename T> DEVICE void scan_rows(const ScanArgs &args) {
 
 // A thread takes a piece of a column, and its neighbours the columns beside it.
 template <typename T> DEVICE void scan_columns(const ScanArgs &args) {
-    constexpr int IN_FLIGHT = !T::fixed ? 1 : SIZE_OF<T::term> == 8 ? 8 : 16;
+    constexpr int IN_FLIGHT = !T::fixed ? 1 : 8;
     const ScanPieces &cut = args.cut;
     const int64_t *stride = args.line.stride.of;
     for (int64_t unit = thread_number(); unit < cut.lines * cut.pieces; unit += thread_count()) {
@@ -256,11 +259,12 @@ DEVICE uint64_t totals_to_offsets(DType dtype, uint64_t *sums, int stride, int c
         uint64_t totals[IN_FLIGHT];
 #pragma unroll
         for (int k = 0; k < IN_FLIGHT; k++)
-            totals[k] = first + k < count ? sums[(first + k) * stride] : empty_sum(dtype);
+            totals[k] = sums[min(first + k, count - 1) * stride];
 #pragma unroll
         for (int k = 0; k < IN_FLIGHT; k++) {
-            if (first + k < count)
-                sums[(first + k) * stride] = running;
+            if (first + k >= count)
+                break;
+            sums[(first + k) * stride] = running;
             running = add_sums(dtype, running, totals[k]);
         }
     }

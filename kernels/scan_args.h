@@ -3,8 +3,10 @@
 #include "core/dtype.h"
 #include "core/loop.h"
 
-// Terms that a lane holds at once along rows; the most groups that a line's pieces are put in.
-enum { SCAN_ITEMS = 4, SCAN_GROUPS = 128 };
+// Along rows, a lane holds a few neighbouring terms from each of a few tiles at once.
+enum { SCAN_ITEMS = 4, SCAN_TILES = 4 };
+// The most groups that a line's pieces are put in.
+enum { SCAN_GROUPS = 128 };
 
 // The dtypes of the sums, terms and results of each kernel. The last two take any others.
 #define FOR_EACH_GPU_SCAN(X)                                                                       \

@@ -29,11 +29,15 @@ DEVICE Steps find_steps(const ScatterArgs &args, int64_t first) {
 
 // Apart from find_steps, so that the values are on their way while the indices are awaited.
 DEVICE void follow_indices(const ScatterArgs &args, Steps &steps) {
-    int64_t rows[AT_ONCE];
-    steps.kept &= offsets_at(args.check, steps.indices, args.rows, rows);
+    int64_t positions[AT_ONCE];
+    positions_at(args.check, steps.indices, positions);
 #pragma unroll
-    for (int k = 0; k < AT_ONCE; k++)
-        steps.targets[k] += rows[k];
+    for (int k = 0; k < AT_ONCE; k++) {
+        steps.kept &= ~((unsigned)(positions[k] < 0) << k);
+        steps.targets[k] += args.rows.rank == 1
+                                ? positions[k] * args.rows.axes[0].stride.of[IN]
+                                : locate(&args.rows, greatest(positions[k], 0)).of[IN];
+    }
 }
 
 template <typename Word> DEVICE void scatter_words(const ScatterArgs &args) {
@@ -141,16 +145,12 @@ DEVICE void update_all(const ScatterArgs &args, char *memory, int64_t begin) {
         uint64_t values[AT_ONCE];
         load_all(dtype_size(in_dtype), steps.values, values);
         follow_indices(args, steps);
-        // The steps move up in turn, which keeps them in registers with one copy of this code.
 #pragma unroll 1
         for (int turn = 0; turn < AT_ONCE; turn++) {
             update_together(args.op, dtype, memory + (steps.targets[0] - begin),
                             steps.kept >> turn & 1, convert_bits(dtype, in_dtype, values[0]));
-#pragma unroll
-            for (int k = 1; k < AT_ONCE; k++) {
-                steps.targets[k - 1] = steps.targets[k];
-                values[k - 1] = values[k];
-            }
+            move_up(steps.targets);
+            move_up(values);
         }
     }
 }

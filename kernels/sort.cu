@@ -184,12 +184,11 @@ template <typename Word> DEVICE void move_entries(const SortArgs &args) {
     for (int64_t tile = blockIdx.x; tile < args.tiles; tile += gridDim.x) {
         int length = length_of_tile<Word>(args, tile);
         Word ids[ITEMS<Word>];
-        Word order[ITEMS<Word>];
+        Word order[ITEMS<Word>] = {};
         int ranks[ITEMS<Word>] = {};
         load_ids(args, tile, ids);
         int64_t destination = args.counts ? destination_of_digit(args, tile) : 0;
         rank_in_warp(args, length, ids, counts[warp_number()], ranks);
-        load_items(args.order, args.order.data ? tile : 0, args.order.data ? length : 0, order);
         __syncthreads();
         int start = start_digit(counts);
         distances[threadIdx.x] = args.counts ? destination - start : 0;
@@ -198,11 +197,16 @@ template <typename Word> DEVICE void move_entries(const SortArgs &args) {
         for (int k = 0; k < ITEMS<Word>; k++) {
             if (place_in_tile<Word>(k) >= length)
                 break;
-            int place = counts[warp_number()][digit_of(args, ids[k])] + ranks[k];
-            sorted_ids[place] = ids[k];
-            sorted_order[place] =
-                args.order.data ? order[k] : (Word)(tile * TILE<Word> + place_in_tile<Word>(k));
+            ranks[k] += counts[warp_number()][digit_of(args, ids[k])];
+            sorted_ids[ranks[k]] = ids[k];
         }
+        if (args.order.data)
+            load_items(args.order, tile, length, order);
+#pragma unroll
+        for (int k = 0; k < ITEMS<Word>; k++)
+            if (place_in_tile<Word>(k) < length)
+                sorted_order[ranks[k]] =
+                    args.order.data ? order[k] : (Word)(tile * TILE<Word> + place_in_tile<Word>(k));
         __syncthreads();
 #pragma unroll 4
         for (int place = (int)threadIdx.x; place < length; place += SORT_THREADS) {
@@ -218,5 +222,5 @@ template <typename Word> DEVICE void move_entries(const SortArgs &args) {
 KERNEL(count_digits_4, SortArgs, SORT_THREADS, count_digits<uint32_t>)
 KERNEL(count_digits_8, SortArgs, SORT_THREADS, count_digits<uint64_t>)
 KERNEL(sum_counts_0, SortArgs, SORT_THREADS, sum_counts)
-KERNEL(move_entries_4, SortArgs, SORT_THREADS, move_entries<uint32_t>)
+RESIDENT_KERNEL(move_entries_4, SortArgs, SORT_THREADS, 3, move_entries<uint32_t>)
 KERNEL(move_entries_8, SortArgs, SORT_THREADS, move_entries<uint64_t>)

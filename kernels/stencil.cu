@@ -1,6 +1,6 @@
 // Stencils and blurs. A block loads a tile and its halo into shared memory as float64, and sums
 // from there. Terms are added in the same order as on the CPU.
-#include "common.cuh"
+#include "nest.cuh"
 #include "stencil_args.h"
 
 // Loads in flight, and sums that share the reading of a weight.

@@ -30,17 +30,22 @@ typedef struct {
 #define STRIP_ROWS(side) ((side) == 3 ? 8 : 4)
 enum { WIDEST_STRIP_WINDOW = 5 };
 
+typedef struct {
+    int32_t size, out, in; // the last two are strides
+} StripAxis;
+
 // A small, flat window, padded to a square with zeros. Both arrays have the kernel's dtype.
 typedef struct {
     char *out;
     const char *in;
-    Axis height, width;
+    int64_t threads;
+    StripAxis height, width;
     int above, left; // the window's reach from its centre
     Boundary boundary;
     uint64_t fill;
     uint32_t used; // a bit for each weight that is not zero
     double weights[WIDEST_STRIP_WINDOW * WIDEST_STRIP_WINDOW];
-    Divisor channels, columns, strips; // a row has a column for each channel of each point
-    Offsets channel_stride;
-    Nest images;
+    Divisor columns, strips; // a row has a column for each channel of each point
+    QuickAxis channels;
+    QuickLoop images;
 } StripArgs;

@@ -1,46 +1,45 @@
 // Stencils with small, flat windows. A thread holds the inputs of a few outputs, one below the
 // other, in registers, and the cache serves those that it shares with its neighbours.
-#include "common.cuh"
+#include "nest.cuh"
 #include "stencil_args.h"
 
-static __device__ __noinline__ int64_t beyond_ends(Boundary boundary, int64_t size, int64_t place) {
-    return boundary_position(boundary, size, place);
+static __device__ __noinline__ int beyond_ends(Boundary boundary, int size, int place) {
+    return (int)boundary_position(boundary, size, place);
 }
 
-// The input offsets of COUNT places from `first` on. Returns a bit for each that reads the fill.
+// The positions of COUNT places from `first` on. Returns a bit for each that reads the fill.
 template <int COUNT>
-DEVICE unsigned find_places(Boundary boundary, const Axis &axis, int64_t first,
-                            int64_t (&offsets)[COUNT]) {
-    int64_t stride = axis.stride.of[IN];
+DEVICE unsigned find_places(Boundary boundary, int size, int first, int (&positions)[COUNT]) {
 #pragma unroll
     for (int k = 0; k < COUNT; k++)
-        offsets[k] = k ? offsets[k - 1] + stride : first * stride;
-    if (first >= 0 && first + COUNT <= axis.size)
+        positions[k] = first + k;
+    if (first >= 0 && first + COUNT <= size)
         return 0;
     unsigned filled = 0;
-#pragma unroll
+#pragma unroll 1
     for (int k = 0; k < COUNT; k++) {
-        if ((uint64_t)(first + k) < (uint64_t)axis.size)
-            continue;
-        int64_t position = beyond_ends(boundary, axis.size, first + k);
+        int place = first + k;
+        int position =
+            (unsigned)place < (unsigned)size ? place : beyond_ends(boundary, size, place);
         filled |= (unsigned)(position == NOWHERE) << k;
-        offsets[k] = greatest(position, 0) * stride;
+        move_up(positions, max(position, 0));
     }
     return filled;
 }
 
 template <typename Item, int ROWS, int SIDE>
-DEVICE void load_strip(const StripArgs &args, const char *image, int64_t y, int64_t x,
+DEVICE void load_strip(const StripArgs &args, const char *image, int y, int x,
                        Item (&items)[ROWS][SIDE]) {
-    int64_t rows[ROWS];
-    int64_t columns[SIDE];
-    unsigned filled_columns = find_places(args.boundary, args.width, x - args.left, columns);
-    unsigned filled_rows = find_places(args.boundary, args.height, y - args.above, rows);
+    int rows[ROWS];
+    int columns[SIDE];
+    unsigned filled_columns = find_places(args.boundary, args.width.size, x - args.left, columns);
+    unsigned filled_rows = find_places(args.boundary, args.height.size, y - args.above, rows);
 #pragma unroll
     for (int r = 0; r < ROWS; r++)
 #pragma unroll
         for (int c = 0; c < SIDE; c++)
-            items[r][c] = load<Item>(image + columns[c] + rows[r]);
+            items[r][c] = load<Item>(image + (int64_t)columns[c] * args.width.in +
+                                     (int64_t)rows[r] * args.height.in);
     if (!(filled_rows | filled_columns))
         return;
 #pragma unroll
@@ -56,7 +55,7 @@ template <DType DTYPE, int SIDE, int ROWS>
 DEVICE void weigh_strip(const StripArgs &args, unsigned used,
                         const ItemOf<DTYPE> (&items)[ROWS][SIDE], char *out, int outputs) {
 #pragma unroll
-    for (int r = 0; r < STRIP_ROWS(SIDE); r++, out += args.height.stride.of[OUT]) {
+    for (int r = 0; r < STRIP_ROWS(SIDE); r++, out += args.height.out) {
         double sum = 0;
 #pragma unroll
         for (int k = 0; k < SIDE * SIDE; k++) {
@@ -71,20 +70,19 @@ DEVICE void weigh_strip(const StripArgs &args, unsigned used,
 
 template <DType DTYPE, int SIDE> DEVICE void sum_strips(const StripArgs &args) {
     constexpr unsigned ALL = (1U << SIDE * SIDE) - 1;
-    int64_t count = args.images.loop.count * args.strips.value * args.columns.value;
-    for (int64_t number = thread_number(); number < count; number += thread_count()) {
-        int64_t strip = divide(number, args.columns);
-        int64_t column = number - strip * args.columns.value;
-        int64_t image = divide(strip, args.strips);
-        int64_t x = divide(column, args.channels);
-        int64_t y = (strip - image * args.strips.value) * STRIP_ROWS(SIDE);
-        Offsets at = advance(locate_one(args.images, image), args.channel_stride,
-                             column - x * args.channels.value);
+    for (int64_t number = thread_number(); number < args.threads; number += thread_count()) {
+        uint32_t strip = divide_small((uint32_t)number, args.columns);
+        uint32_t column = (uint32_t)number - strip * (uint32_t)args.columns.value;
+        uint32_t image = divide_small(strip, args.strips);
+        int x = (int)divide_small(column, args.channels.size);
+        int y = (int)(strip - image * (uint32_t)args.strips.value) * STRIP_ROWS(SIDE);
+        Offsets at = locate_one(args.images, image);
+        advance_quickly(at, args.channels, column - x * (uint32_t)args.channels.size.value);
         ItemOf<DTYPE> items[STRIP_ROWS(SIDE) + SIDE - 1][SIDE];
         load_strip(args, args.in + at.of[IN], y, x, items);
         char *out =
-            args.out + advance(advance(at, args.height.stride, y), args.width.stride, x).of[OUT];
-        int outputs = (int)least(args.height.size - y, STRIP_ROWS(SIDE));
+            args.out + at.of[OUT] + (int64_t)y * args.height.out + (int64_t)x * args.width.out;
+        int outputs = args.height.size - y;
         if (args.used == ALL)
             weigh_strip<DTYPE>(args, ALL, items, out, outputs);
         else
@@ -92,6 +90,6 @@ template <DType DTYPE, int SIDE> DEVICE void sum_strips(const StripArgs &args) {
     }
 }
 
-KERNEL(strips_FLOAT32_3, StripArgs, 512, sum_strips<FLOAT32, 3>)
+KERNEL(strips_FLOAT32_3, StripArgs, 1024, sum_strips<FLOAT32, 3>)
 KERNEL(strips_FLOAT32_5, StripArgs, 512, sum_strips<FLOAT32, 5>)
 KERNEL(strips_FLOAT64_3, StripArgs, 512, sum_strips<FLOAT64, 3>)

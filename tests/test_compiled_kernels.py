@@ -56,7 +56,8 @@ def test_no_kernel_spills_or_has_a_stack_frame(fatbins, ptx):
     [
         (r"copy_16|transpose_16|gather_packed_16", "ld st"),
         (r"gather_vector(32|64)_(1|2)", "ld"),
-        (r"lines_FOLD_\w+|columns_FOLD_\w+(FLOAT|INT)(32|64)_0", "ld"),
+        (r"lines_FOLD_\w+|(columns|segments)_FOLD_\w*(SUM|EXTREME)_\w+(32|64)_0", "ld"),
+        (r"map_\w+_1", "ld st"),
         (r"gather_vector(32|64)_(4|8|16)", "ld st"),
     ],
 )

@@ -144,11 +144,12 @@ def test_an_override_replaces_only_the_fields_it_sets(backend):
 
 
 @per_device
-def test_blocks_grow_from_one_to_a_multiple_of_the_cores(backend):
+def test_blocks_grow_from_one_to_more_than_the_cores(backend):
     simtops.set_num_threads(3)
     small, large = explain_gather(10), explain_gather(2**22 if backend.emulator else 2**25)
     assert small.blocks == 1
-    assert large.blocks % describe(backend.device).cores == 0
+    cores = describe(backend.device).cores
+    assert large.blocks > cores and (backend.is_gpu or large.blocks % cores == 0)
 
 
 @pytest.mark.parametrize("kernel", ["vector", "naive", "strided", "chunked"])

@@ -40,9 +40,37 @@ static Status launch_vector(Call *call, const GatherPlan *plan, Launch launch, I
     return cuda_launch(call, &kernels[plan->index_format.size == 8], plan->width, launch, &args);
 }
 
+static bool suits_packed_kernel(const GatherPlan *plan, int64_t word) {
+    const Loop *loop = &plan->loop;
+    int64_t stride = plan->width;
+    for (int d = loop->rank - 1; d >= 0; stride *= loop->axes[d--].size)
+        if (loop->axes[d].stride.of[OUT] != stride && loop->axes[d].size > 1)
+            return false;
+    QuickLoop rows;
+    make_quick(&rows, loop);
+    return rows.rank && plan->source.rank == 1 &&
+           (stride / word | plan->rule.size | magnitude(plan->source.axes[0].stride.of[IN])) <=
+               INT32_MAX;
+}
+
+static Status launch_packed(Call *call, const GatherPlan *plan, Launch launch, IndexCheck check,
+                            Fill fill, int64_t word) {
+    static KernelFamily packed = KERNEL_FAMILY(gather, "gather_packed");
+    PackedGatherArgs args = {plan->out,
+                             plan->in,
+                             plan->indices,
+                             (uint32_t)(plan->loop.count * (plan->width / word)),
+                             (int32_t)plan->source.axes[0].stride.of[IN],
+                             divisor_of(plan->width / word),
+                             check,
+                             fill};
+    make_quick(&args.rows, &plan->loop);
+    return cuda_launch(call, &packed, word, launch, &args);
+}
+
 static Status launch_general(Call *call, const GatherPlan *plan, Launch launch, IndexCheck check,
                              Fill fill, int64_t word) {
-    static KernelFamily packed = KERNEL_FAMILY(gather, "gather_packed");
+    static KernelFamily any = KERNEL_FAMILY(gather, "gather_any");
     static KernelFamily teaching[] = {KERNEL_FAMILY(gather, "gather_naive"),
                                       KERNEL_FAMILY(gather, "gather_strided"),
                                       KERNEL_FAMILY(gather, "gather_chunked")};
@@ -50,7 +78,7 @@ static Status launch_general(Call *call, const GatherPlan *plan, Launch launch, 
                        check,     fill,     {.loop = plan->loop}, plan->source};
     prepare_nest(&args.rows);
     KernelFamily *kernel =
-        launch.kernel < KERNEL_NAIVE ? &packed : &teaching[launch.kernel - KERNEL_NAIVE];
+        launch.kernel < KERNEL_NAIVE ? &any : &teaching[launch.kernel - KERNEL_NAIVE];
     return cuda_launch(call, kernel, word, launch, &args);
 }
 
@@ -62,9 +90,11 @@ Status cuda_gather(Call *call, const GatherPlan *plan) {
                             loop_stride_bits(loop, OUT) | loop_stride_bits(loop, IN) |
                             loop_stride_bits(&plan->source, IN));
     bool vector = suits_vector_kernel(plan, word);
+    bool packed = suits_packed_kernel(plan, word);
     Work work = gather_work(plan);
-    work.units = vector ? ceil_div(loop->count, GATHER_PACKET)
-                        : ceil_div(loop->count * (plan->width / word), STEPS_A_THREAD);
+    work.units = ceil_div(loop->count * (plan->width / word), vector   ? GATHER_PACKET
+                                                              : packed ? STEPS_A_THREAD
+                                                                       : 1);
     work.items = loop->count;
     Launch launch;
     TRY(call_launch(call, work, &launch));
@@ -75,5 +105,7 @@ Status cuda_gather(Call *call, const GatherPlan *plan) {
     return cuda_check_end(call, &check,
                           vector && launch.kernel == KERNEL_VECTOR
                               ? launch_vector(call, plan, launch, check, fill)
+                          : packed && launch.kernel < KERNEL_NAIVE
+                              ? launch_packed(call, plan, launch, check, fill, word)
                               : launch_general(call, plan, launch, check, fill, word));
 }

@@ -18,6 +18,14 @@ static KernelFamily *typed_kernel(const MapPlan *plan) {
     return typed[dtype].name ? &typed[dtype] : NULL;
 }
 
+static bool is_flat(const MapPlan *plan) {
+    bool flat = plan->loop.rank == 1;
+    for (int k = 0; k < LOOP_ARRAYS; k++)
+        flat &= plan->loop.axes[0].stride.of[k] == plan->formats[k].size &&
+                (intptr_t)plan->data[k] % MAP_PACKET_BYTES == 0;
+    return flat;
+}
+
 Status cuda_map(Call *call, const MapPlan *plan) {
     static KernelFamily converting = KERNEL_FAMILY(map, "map_converting");
     const Format *formats = plan->formats;
@@ -34,5 +42,5 @@ Status cuda_map(Call *call, const MapPlan *plan) {
     Work work = map_work(plan);
     args.packets = divisor_of(ceil_div(args.items.size, typed ? MAP_PACKET_BYTES / work.width : 1));
     work.units = args.lines.loop.count * args.packets.value;
-    return cuda_run(call, typed ? typed : &converting, 0, work, &args);
+    return cuda_run(call, typed ? typed : &converting, typed && is_flat(plan), work, &args);
 }

@@ -30,7 +30,7 @@ static KernelFamily *choose_kernel(const ScanPlan *plan) {
 static ScanPieces cut_lines(const ScanPlan *plan) {
     int64_t lines = plan->batch.count;
     int64_t steps = plan->line.size;
-    int64_t unit = plan->along_rows ? 4 * WARP * SCAN_ITEMS : 64;
+    int64_t unit = plan->along_rows ? WARP * SCAN_ITEMS * SCAN_TILES : 64;
     int64_t busy = plan->along_rows ? 8192 : 131072;
     int64_t most = steps <= 4 * unit || 4 * lines > busy ? 1 : least(2 * busy / lines, 16384);
     ScanPieces cut = {
@@ -49,7 +49,8 @@ Status cuda_scan(Call *call, const ScanPlan *plan) {
         plan->line, plan->batch};
     ScanPieces *cut = &args.cut;
     while (plan->along_rows && args.team < WARP &&
-           args.team < ceil_div(plan->line.size, SCAN_ITEMS))
+           args.team <
+               ceil_div(plan->line.size, args.team == 1 ? SCAN_ITEMS : SCAN_ITEMS * SCAN_TILES))
         args.team *= 2;
     Work work = scan_work(plan);
     work.units = cut->lines * cut->pieces * args.team;

@@ -38,37 +38,50 @@ static int strip_side(const StencilPlan *plan) {
     return side <= WIDEST_STRIP_WINDOW && dtype == FLOAT32 ? WIDEST_STRIP_WINDOW : 0;
 }
 
-static Status by_strips(Call *call, const StencilPlan *plan, int side) {
+static StripAxis strip_axis(const Axis *axis) {
+    return (StripAxis){(int32_t)axis->size, (int32_t)axis->stride.of[OUT],
+                       (int32_t)axis->stride.of[IN]};
+}
+
+// False if some count or stride needs more than the kernel's 32 bits.
+static bool lay_out_strips(StripArgs *args, const StencilPlan *plan, int side) {
+    const Axis *axes = plan->grid.axes;
+    int64_t bits = 0;
+    for (int d = HEIGHT; d < GRID_AXES; d++)
+        bits |=
+            2 * axes[d].size | magnitude(axes[d].stride.of[OUT]) | magnitude(axes[d].stride.of[IN]);
+    Loop images;
+    loop_copy(&images, &plan->batch);
+    loop_add(&images, axes[DEPTH].size, axes[DEPTH].stride.of[OUT], axes[DEPTH].stride.of[IN], 0);
+    loop_finish(&images);
+    make_quick(&args->images, &images);
+    StripAxis channels = strip_axis(&axes[CHANNELS]);
+    args->channels = (QuickAxis){divisor_of(channels.size), {channels.out, channels.in}};
+    args->height = strip_axis(&axes[HEIGHT]);
+    args->width = strip_axis(&axes[WIDTH]);
+    args->columns = divisor_of(axes[WIDTH].size * axes[CHANNELS].size);
+    args->strips = divisor_of(ceil_div(axes[HEIGHT].size, STRIP_ROWS(side)));
+    args->threads = images.count * args->strips.value * args->columns.value;
+    return args->images.rank && (bits | args->threads) <= INT32_MAX;
+}
+
+static Status by_strips(Call *call, const StencilPlan *plan, int side, StripArgs *args) {
     static KernelFamily kernels[] = {KERNEL_FAMILY(stencil_strips, "strips_FLOAT32"),
                                      KERNEL_FAMILY(stencil_strips, "strips_FLOAT64")};
     const Grid *grid = &plan->grid;
-    const Axis *axes = grid->axes;
     const int64_t *window = grid->window;
-    DType dtype = plan->in_format.dtype;
-    StripArgs args = {plan->out,
-                      plan->in,
-                      axes[HEIGHT],
-                      axes[WIDTH],
-                      (int)window[HEIGHT] / 2,
-                      (int)window[WIDTH] / 2,
-                      grid->boundary,
-                      from_double(dtype, grid->fill),
-                      .channels = divisor_of(axes[CHANNELS].size),
-                      .columns = divisor_of(axes[WIDTH].size * axes[CHANNELS].size),
-                      .strips = divisor_of(ceil_div(axes[HEIGHT].size, STRIP_ROWS(side))),
-                      .channel_stride = axes[CHANNELS].stride,
-                      .images.loop = plan->batch};
+    args->above = (int)window[HEIGHT] / 2;
+    args->left = (int)window[WIDTH] / 2;
+    args->boundary = grid->boundary;
+    args->fill = from_double(plan->in_format.dtype, grid->fill);
     for (int64_t k = 0; k < weight_count(grid); k++) {
         int64_t place = k / window[WIDTH] * side + k % window[WIDTH];
-        args.weights[place] = plan->weights[k];
-        args.used |= (uint32_t)(plan->weights[k] != 0) << place;
+        args->weights[place] = plan->weights[k];
+        args->used |= (uint32_t)(plan->weights[k] != 0) << place;
     }
-    const int64_t *deeper = axes[DEPTH].stride.of;
-    loop_add(&args.images.loop, axes[DEPTH].size, deeper[OUT], deeper[IN], 0);
-    prepare_nest(&args.images);
     Work work = stencil_work(plan);
-    work.units = args.images.loop.count * args.strips.value * args.columns.value;
-    return cuda_run(call, &kernels[dtype == FLOAT64], side, work, &args);
+    work.units = args->threads;
+    return cuda_run(call, &kernels[plan->in_format.dtype == FLOAT64], side, work, args);
 }
 
 static Status by_tiles(Call *call, const StencilPlan *plan) {
@@ -103,5 +116,7 @@ static Status by_tiles(Call *call, const StencilPlan *plan) {
 
 Status cuda_stencil(Call *call, const StencilPlan *plan) {
     int side = strip_side(plan);
-    return side ? by_strips(call, plan, side) : by_tiles(call, plan);
+    StripArgs strips = {plan->out, plan->in};
+    return side && lay_out_strips(&strips, plan, side) ? by_strips(call, plan, side, &strips)
+                                                       : by_tiles(call, plan);
 }
