@@ -23,8 +23,8 @@ from ._workloads import TUNED, workload
 # In elements. On a CPU they lie close together where more cores begin to pay.
 CPU_SIZES = [int(2 ** (half / 2)) for half in (*range(20, 35), 36, 38, 42, 46)]
 GPU_SIZES = [2**power for power in range(12, 26, 2)]
-GPU_THREADS = (128, 256, 512)
-MOST_WAVES = 32
+GPU_THREADS = (64, 128, 256, 512)
+CPU_WAVES, GPU_WAVES = 32, 512
 # One of these may win on a cached workload, and then lose by far on a large source or wide rows,
 # which the table cannot tell apart from it.
 TEACHING_KERNELS = ("naive", "strided", "chunked")
@@ -90,7 +90,7 @@ def candidates(kernel: Kernel) -> list[Launch]:
     on_gpu, shipped = kernel.device.id != "cpu", kernel.table_choice
     offered = _native.kernels(on_gpu)[shipped.pattern]
     names = [name for name in offered if name == shipped.kernel or name not in TEACHING_KERNELS]
-    blocks = block_counts(kernel.device, MOST_WAVES)
+    blocks = block_counts(kernel.device, GPU_WAVES if on_gpu else CPU_WAVES)
     grid = launch_grid(kernel, blocks, GPU_THREADS if on_gpu else None, names)
     return list(dict.fromkeys([shipped.launch, *map(kernel.resolve, grid)]))
 

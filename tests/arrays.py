@@ -200,10 +200,13 @@ def random_indices(rng, shape, size, mode="raise"):
 def order_sensitive(rng, shape, dtype):
     """Huge terms that cancel among small ones: even a compensated sum depends on the order."""
     x = rng.standard_normal(shape)
-    huge = rng.standard_normal(shape) * 2.0 ** rng.integers(20, 100, shape)
+    halves = [n // 2 if n > 3 else n for n in x.shape]
+    huge = rng.standard_normal(halves) * 2.0 ** rng.integers(20, 100, halves)
+    huge *= rng.random(halves) < 0.8
     for axis, n in enumerate(x.shape):
         if n > 3:
-            huge = huge - huge.take(rng.permutation(n), axis)
+            odd_one = np.zeros_like(huge.take(range(n % 2), axis))
+            huge = np.concatenate([huge, -huge, odd_one], axis).take(rng.permutation(n), axis)
     return np.where(huge == 0, x, huge).astype(dtype)
 
 

@@ -164,6 +164,21 @@ def test_a_call_that_must_wait_refuses_capture_and_leaves_it_whole(library, kind
     library.call("cuGraphExecDestroy", graph)
 
 
+def test_a_device_array_may_be_dropped_during_a_capture(library):
+    x, idx, out = (InterfaceArray.of(library, values) for values in (X, IDX, X))
+    simtops.gather(x, idx, out=out, mode="clip")
+    unrelated = simtops.to_device(X)
+    library.begin_capture(library.current)
+    try:
+        simtops.gather(x, x, out=out, mode="clip")
+        del unrelated
+    finally:
+        graph = library.end_capture(library.current)
+    library.call("cuGraphLaunch", graph, library.current)
+    assert_same(out.numpy(), X)
+    library.call("cuGraphExecDestroy", graph)
+
+
 @pytest.mark.parametrize("kind", [InterfaceArray, DLPackArray, ExchangeArray])
 def test_a_read_only_out_is_refused(library, kind):
     x = kind.of(library, X)

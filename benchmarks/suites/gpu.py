@@ -43,6 +43,21 @@ def cases_with_reach() -> Iterator[tuple[GpuCase, float]]:
     yield workloads.scatter_add(Values((1000,)), Indices((2**22,))), 3
 
 
+def everyday_cases() -> Iterator[GpuCase]:
+    """Shapes that every library is tuned for."""
+    square = Values((4096, 4096))
+    yield workloads.reduction("sum", Values((2**20,)))
+    yield workloads.reduction("sum", Values((2**25,), "int32"))
+    yield workloads.reduction("max", Values((2**25,), "float16"))
+    for op in ("sum", "argmax"):
+        for axis in (0, 1):
+            yield workloads.reduction(op, square, axis)
+    yield workloads.cumsum(Values((2**24,)), 0)
+    yield workloads.cumsum(square, 0)
+    yield workloads.segment_sum(Values((2**18, 64)), Groups(2**13))
+    yield workloads.bag_sum(Values((10**6, 64)), Indices((2**19,)), Groups(2**14))
+
+
 def small_cases() -> Iterator[GpuCase]:
     yield workloads.gather(Values((64,)), Indices((16,)))
     yield workloads.reduction("sum", Values((64,)))
@@ -72,6 +87,7 @@ def jobs(options: Options) -> list[Job]:
     return [
         *(Job(case.name, partial(race, case, 1, 0.9)) for case in streaming_cases()),
         *(Job(case.name, partial(race, case, reach)) for case, reach in cases_with_reach()),
+        *(Job(case.name, partial(race, case, 1)) for case in everyday_cases()),
         *(Job(case.name, partial(contest.host_time, options, case)) for case in small_cases()),
         *(Job(case.name, partial(contest.against_sweep, options, case)) for case in swept_cases()),
     ]

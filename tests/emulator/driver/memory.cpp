@@ -210,6 +210,8 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream_handle) {
             return stream->capture->spoil(CUDA_ERROR_INVALID_VALUE);
         auto &unfreed = stream->capture->graph->unfreed;
         unfreed.erase(std::remove(unfreed.begin(), unfreed.end(), allocation), unfreed.end());
+    } else {
+        TRY(check_unsafe_call());
     }
     end_life(*allocation);
     auto release = [allocation] { allocation->state = Allocation::State::freed; };
