@@ -6,8 +6,23 @@ import pytest
 import simtops
 
 from . import reference
-from .arrays import REALS, assert_close, assert_same, assert_same_bits, shifted, small_numbers
+from .arrays import (
+    REALS,
+    assert_close,
+    assert_same,
+    assert_same_bits,
+    is_float,
+    shifted,
+    small_numbers,
+)
 from .windows import BOUNDARIES, correlate
+
+
+def assert_agrees(actual, expected):
+    if is_float(expected.dtype):
+        assert_close(actual, expected, ulps=16 if expected.dtype == "f8" else 1)
+    else:
+        assert_same(actual, expected)
 
 
 @pytest.mark.parametrize("dtype", REALS, ids=str)
@@ -15,7 +30,7 @@ from .windows import BOUNDARIES, correlate
 def test_each_typed_fold_with_its_join(gpu, rng, op, dtype):
     x = small_numbers(rng, (4500, 8), dtype)
     for view, axis in [(x, None), (x, 0), (x[:, :7], 0), (x[:, 1], 0)]:
-        assert_close(getattr(gpu, op)(view, axis), reference.reduce(op, view, axis), ulps=16)
+        assert_agrees(getattr(gpu, op)(view, axis), reference.reduce(op, view, axis))
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i4", "i8", "u1"])
@@ -27,9 +42,9 @@ def test_long_segments_among_many_short_ones(gpu, rng, op, dtype, row):
     ids = np.repeat(np.arange(len(lengths)), lengths)
     x = small_numbers(rng, (count, *row), dtype)
     segments = simtops.Segments(offsets=np.r_[0, lengths.cumsum()])
-    assert_close(gpu.segment_reduce(x, segments, op), simtops.segment_reduce(x, segments, op))
+    assert_agrees(gpu.segment_reduce(x, segments, op), simtops.segment_reduce(x, segments, op))
     shuffled = simtops.Segments(ids=rng.permutation(ids))
-    assert_close(gpu.segment_reduce(x, shuffled, op), simtops.segment_reduce(x, shuffled, op))
+    assert_agrees(gpu.segment_reduce(x, shuffled, op), simtops.segment_reduce(x, shuffled, op))
 
 
 @pytest.mark.parametrize("size", [100, 300, 70_000, 2**24 + 1])
@@ -46,7 +61,9 @@ def test_the_sort_over_one_to_four_passes(gpu, rng, size, count):
 @pytest.mark.parametrize("size", [3, 200, 1000])
 def test_the_sort_keeps_equal_ids_in_order(gpu, rng, size):
     ids = np.r_[np.arange(size), rng.integers(size, size=9000)][::-1]
-    first = gpu.segment_reduce(np.zeros(len(ids), "f4"), simtops.Segments(ids=gpu.put(ids)), "argmax")
+    first = gpu.segment_reduce(
+        np.zeros(len(ids), "f4"), simtops.Segments(ids=gpu.put(ids)), "argmax"
+    )
     assert_same(first, np.unique(ids, return_index=True)[1])
 
 
@@ -76,7 +93,9 @@ def test_flat_windows_have_the_bits_of_the_cpu(gpu, rng, boundary, window, dtype
         x = rng.standard_normal(shape).astype(dtype)
         x.flat[::50] = np.inf
         keywords = {"boundary": boundary, "fill_value": fill}
-        assert_same_bits(gpu.stencil(x, weights, **keywords), simtops.stencil(x, weights, **keywords))
+        assert_same_bits(
+            gpu.stencil(x, weights, **keywords), simtops.stencil(x, weights, **keywords)
+        )
 
 
 def test_a_window_without_zeros(gpu, rng):
