@@ -106,6 +106,8 @@ template <FoldKind KIND, DType SOURCE> DEVICE void fold_lines(const FoldArgs &ar
 }
 
 #define DEFINE(KIND, SOURCE)                                                                       \
-    FOLD_KERNEL(lines_##KIND##_##SOURCE##_0, KIND == FOLD_MOMENTS || SIZE_OF<SOURCE> == 1 ? 3 : 4, \
+    FOLD_KERNEL(lines_##KIND##_##SOURCE##_0,                                                       \
+                KIND == FOLD_MOMENTS || SIZE_OF<SOURCE> <= (KIND == FOLD_POSITION ? 2 : 1) ? 3     \
+                                                                                           : 4,    \
                 fold_lines<KIND, SOURCE>)
 FOR_EACH_GPU_FOLD(DEFINE)

@@ -54,7 +54,10 @@ DEVICE void put_result(const FoldPlan &plan, Fold f, Offsets at, Partial p) {
 
 // What put_result would store where `args.bare` holds, without asking anything of the plan.
 template <FoldKind KIND, DType SOURCE> DEVICE void put_bare(char *out, Fold f, Partial p) {
-    uint64_t result = result_of(f, {OP_SUM, FINISH_WRITE}, p);
+    Finish finish = {};
+    finish.op = OP_SUM;
+    finish.mode = FINISH_WRITE;
+    uint64_t result = result_of(f, finish, p);
     if (KIND == FOLD_POSITION || KIND == FOLD_INTEGER_SUM)
         store(out, result);
     else
