@@ -27,7 +27,7 @@ typedef struct {
 } StencilArgs;
 
 // The rows that a thread of the strip kernel computes, for a square window of this side.
-#define STRIP_ROWS(side) ((side) == 3 ? 8 : 4)
+#define STRIP_ROWS(side) ((side) == 3 ? 6 : 4)
 enum { WIDEST_STRIP_WINDOW = 5 };
 
 typedef struct {

@@ -3,7 +3,7 @@
 #include "nest.cuh"
 #include "stencil_args.h"
 
-static __device__ __noinline__ int beyond_ends(Boundary boundary, int size, int place) {
+DEVICE int beyond_ends(Boundary boundary, int size, int place) {
     return (int)boundary_position(boundary, size, place);
 }
 
@@ -90,7 +90,7 @@ template <DType DTYPE, int SIDE> DEVICE void sum_strips(const StripArgs &args) {
     }
 }
 
-// The bound on threads is one on registers: 80 each.
-KERNEL(strips_FLOAT32_3, StripArgs, 768, sum_strips<FLOAT32, 3>)
+// The bound on threads is one on registers: 64 each.
+KERNEL(strips_FLOAT32_3, StripArgs, 1024, sum_strips<FLOAT32, 3>)
 KERNEL(strips_FLOAT32_5, StripArgs, 512, sum_strips<FLOAT32, 5>)
 KERNEL(strips_FLOAT64_3, StripArgs, 512, sum_strips<FLOAT64, 3>)
