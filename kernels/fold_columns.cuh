@@ -28,7 +28,9 @@ template <int COUNT> DEVICE Columns columns_of(const FoldArgs &args, int64_t lan
     const Loop &kept = args.plan.kept;
     const Axis &inner = *innermost(&kept);
     int64_t line = kept.rank == 1 ? 0 : divide(lane, args.across);
-    int64_t first = (lane - line * args.across.value) * (args.packets ? COUNT : 1);
+    int64_t first = lane - line * args.across.value;
+    if (args.packets)
+        first *= COUNT;
     int count = 1;
 #pragma unroll
     for (int v = 1; v < COUNT; v++)

@@ -9,7 +9,7 @@ static Status transpose(Call *call, const CopyPlan *plan, Work work) {
     TransposeArgs args = {.out = plan->out, .in = plan->in};
     plan_split_transpose(plan, &args.read, &args.write, &args.batch);
     // A short axis leaves the rest of the tile to the other.
-    int64_t room = TRANSPOSE_TILE(work.width);
+    int room = TRANSPOSE_TILE(work.width);
     int64_t side = TRANSPOSE_SIDE(work.width);
     int64_t read_span =
         args.write.size < side ? floor_power_of_two(room / args.write.size - 1) : side;

@@ -129,7 +129,7 @@ INLINE bool fold_items(Fold f, Partials all, Entries e, uint64_t limit, bool cro
     while (end - e.slots >= RUN) {
         prefetch_stream(e.in, STREAM_AHEAD, RUN * size);
         prefetch_stream(e.slots, STREAM_AHEAD, RUN * sizeof *e.slots);
-        if (e.uncached && end - e.slots >= 3 * RUN) {
+        if (e.uncached && end - e.slots >= INT64_C(3) * RUN) {
 #pragma GCC unroll 4
             for (int k = 2 * RUN; k < 3 * RUN; k++)
                 prefetch_far(all.data, (int64_t)(((uint64_t)all.first + (uint64_t)e.slots[k]) *
