@@ -144,6 +144,11 @@ static int64_t useful_owners(const Scatter *job, int64_t width, int64_t span, in
     if ((width >= CACHE_LINE / 2 && !job->staged) ||
         (span >= 16 * MIB && (job->prefetch || job->columns > 1 || job->loop.rank == 1)))
         return cores;
+    // A long line with one index is taken or skipped whole.
+    const Axis *line = job->line_axis == NO_AXIS ? ONE_STEP : &job->loop.axes[job->line_axis];
+    if (job->columns == 1 && !line->stride.of[AUX] && line->stride.of[OUT] == width &&
+        line->size * width >= KIB)
+        return cores;
     if (job->loop.rank > 1 || !shares_runs(job, job->loop.axes) || job->format.size < 4 ||
         job->loop.count < 64 * KIB)
         return 1;

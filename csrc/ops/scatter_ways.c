@@ -45,6 +45,9 @@ static bool gains_from_bands(const Scatter *job) {
     int64_t size = job->placed.rule.size;
     if (is_float(job->target->format.dtype) && job->target->format.size == 2)
         return job->count >= size && size <= 2 * KIB;
+    // Few 8-byte items fit a vector, so short lines of them do not repay it.
+    if (job->target->format.size == 8 && job->count < 128)
+        return false;
     bool uncached = view_bytes(&job->placed.values) >= 16 * MIB;
     return job->count >= 3 * size && size <= (uncached ? 16 : 64) &&
            (job->op == OP_SUM || job->count < greatest(64 * size, 256));
