@@ -105,9 +105,12 @@ template <FoldKind KIND, DType SOURCE> DEVICE void fold_lines(const FoldArgs &ar
     }
 }
 
+// These need more registers than four resident blocks leave.
+template <FoldKind KIND, DType SOURCE>
+constexpr bool NEEDS_ROOM = KIND == FOLD_MOMENTS || SIZE_OF<SOURCE> == 1 ||
+                            (KIND == FOLD_POSITION && SIZE_OF<SOURCE> == 2);
+
 #define DEFINE(KIND, SOURCE)                                                                       \
-    FOLD_KERNEL(lines_##KIND##_##SOURCE##_0,                                                       \
-                KIND == FOLD_MOMENTS || SIZE_OF<SOURCE> <= (KIND == FOLD_POSITION ? 2 : 1) ? 3     \
-                                                                                           : 4,    \
+    FOLD_KERNEL(lines_##KIND##_##SOURCE##_0, (NEEDS_ROOM<KIND, SOURCE> ? 3 : 4),                   \
                 fold_lines<KIND, SOURCE>)
 FOR_EACH_GPU_FOLD(DEFINE)

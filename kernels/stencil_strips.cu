@@ -3,10 +3,6 @@
 #include "nest.cuh"
 #include "stencil_args.h"
 
-DEVICE int beyond_ends(Boundary boundary, int size, int place) {
-    return (int)boundary_position(boundary, size, place);
-}
-
 // The positions of COUNT places from `first` on. Returns a bit for each that reads the fill.
 template <int COUNT>
 DEVICE unsigned find_places(Boundary boundary, int size, int first, int (&positions)[COUNT]) {
@@ -18,9 +14,7 @@ DEVICE unsigned find_places(Boundary boundary, int size, int first, int (&positi
     unsigned filled = 0;
 #pragma unroll 1
     for (int k = 0; k < COUNT; k++) {
-        int place = first + k;
-        int position =
-            (unsigned)place < (unsigned)size ? place : beyond_ends(boundary, size, place);
+        int position = (int)boundary_position(boundary, size, first + k);
         filled |= (unsigned)(position == NOWHERE) << k;
         move_up(positions, max(position, 0));
     }
