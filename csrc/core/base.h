@@ -9,6 +9,8 @@
 // Forced, so that a constant dtype or operator selects its case at compile time.
 #ifdef __CUDACC__
 #define INLINE static __host__ __device__ __forceinline__
+#elif defined(__SANITIZE_ADDRESS__) // a checked copy for every case takes minutes to compile
+#define INLINE static inline
 #else
 #define INLINE static inline __attribute__((always_inline))
 #endif

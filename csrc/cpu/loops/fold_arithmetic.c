@@ -1,4 +1,5 @@
 // The folds that add and multiply. plan/fold.c chooses among exactly these.
+#define KEEPS_KEYS false
 #include "cpu/loops/fold_template.h"
 
 #define FOR_EACH_FOLD(X)                                                                           \

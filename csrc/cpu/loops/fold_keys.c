@@ -1,4 +1,5 @@
 // The folds that compare. Keys are signed, so one loop serves all integers of a size.
+#define KEEPS_KEYS true
 #include "cpu/loops/fold_template.h"
 
 #define FOR_EACH_KEY(X, name, kind)                                                                \

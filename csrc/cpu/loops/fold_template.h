@@ -1,4 +1,5 @@
-// Instantiates the fold loops, each with a constant Fold.
+// Instantiates the fold loops, each with a constant Fold. The file that includes this first defines
+// KEEPS_KEYS, as keeps_keys is for all of its folds.
 #pragma once
 
 #include "cpu/loops/fold_few.h"
@@ -11,6 +12,32 @@ INLINE Fold constant_fold(FoldKind kind, DType dtype, bool skipna, bool weighted
               weighted, false, kind == FOLD_RANGE && is_float(dtype) ? 0 : flip};
     f.counts = counts_itself(f);
     return f;
+}
+
+// gcc copies a whole inline function for each fold before it meets the constants. Through these it
+// first drops what no fold of this file reaches, which takes a third off the time to compile.
+INLINE Fold listed(Fold f) {
+    if (keeps_keys(f.kind) != KEEPS_KEYS || (KEEPS_KEYS && (f.weighted || f.counts)) ||
+        f.dtype > FLOAT64 || f.dtype != working_dtype(f.dtype))
+        __builtin_unreachable();
+    return f;
+}
+
+INLINE void listed_rows(Fold f, Partials all, const Entries *entries, const FoldPlan *plan) {
+    fold_rows(listed(f), all, entries, plan);
+}
+
+INLINE bool listed_items(Fold f, Partials all, const Entries *entries, uint64_t limit) {
+    return fold_any_items(listed(f), all, entries, limit);
+}
+
+INLINE void listed_lines(Fold f, Partials all, const Lines *lines, const FoldPlan *plan) {
+    fold_lines(listed(f), all, lines, plan);
+}
+
+INLINE void listed_few(Fold f, const FoldPlan *plan, const char *in, DType source,
+                       const Axis *const *axes) {
+    fold_few(listed(f), plan, in, source, axes);
 }
 
 INLINE void finish_all(Fold f, Finish finish, char *out, char *second, Partials all, int64_t count,
@@ -54,14 +81,14 @@ INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t co
         start_all(constant_fold(__VA_ARGS__, 0), all, count);                                      \
     }                                                                                              \
     static void name##_rows(Partials all, const Entries *entries, const FoldPlan *plan) {          \
-        fold_rows(constant_fold(__VA_ARGS__, plan->fold.flip), all, entries, plan);                \
+        listed_rows(constant_fold(__VA_ARGS__, plan->fold.flip), all, entries, plan);              \
     }                                                                                              \
     static bool name##_items(Partials all, const Entries *entries, uint64_t flip,                  \
                              uint64_t limit) {                                                     \
-        return fold_any_items(constant_fold(__VA_ARGS__, flip), all, entries, limit);              \
+        return listed_items(constant_fold(__VA_ARGS__, flip), all, entries, limit);                \
     }                                                                                              \
     static void name##_lines(Partials all, const Lines *lines, const FoldPlan *plan) {             \
-        fold_lines(constant_fold(__VA_ARGS__, plan->fold.flip), all, lines, plan);                 \
+        listed_lines(constant_fold(__VA_ARGS__, plan->fold.flip), all, lines, plan);               \
     }                                                                                              \
     static void name##_join(Partials to, Partials from, int64_t count) {                           \
         join_all(constant_fold(__VA_ARGS__, 0), to, from, count);                                  \
@@ -75,7 +102,7 @@ INLINE void finish_any(Fold f, char *out, char *second, Partials all, int64_t co
     }                                                                                              \
     static void name##_few(const FoldPlan *plan, const char *in, DType source,                     \
                            const Axis *const axes[4]) {                                            \
-        fold_few(constant_fold(__VA_ARGS__, plan->fold.flip), plan, in, source, axes);             \
+        listed_few(constant_fold(__VA_ARGS__, plan->fold.flip), plan, in, source, axes);           \
     }                                                                                              \
     static void name##_one_line(const FoldPlan *plan, LineLoop *lines) {                           \
         fold_one_line(constant_fold(__VA_ARGS__, plan->fold.flip), plan, lines);                   \
