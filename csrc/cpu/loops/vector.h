@@ -3,8 +3,10 @@
 
 #include "core/number.h"
 
-#ifdef __x86_64__
+#ifdef __AVX2__
 #include <immintrin.h>
+#elif defined(__x86_64__) // a small header: the other takes a second to read
+#include <emmintrin.h>
 #endif
 
 #ifdef __AVX512F__
