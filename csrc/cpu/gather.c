@@ -150,8 +150,9 @@ static int64_t cut_into_strips(Gather *job, bool cached) {
     if (cached && job->blocks == 1)
         return job->runs.units;
     int64_t strips = ceil_div(job->items.size, widest_strip(job));
-    bool few_lines = job->blocks > 1 && strips * job->runs.units < job->blocks;
-    job->strip = ceil_div(job->items.size, few_lines ? round_up(strips, job->blocks) : strips);
+    int64_t units = strips * job->runs.units;
+    bool uneven = units < 8 * job->blocks && units % job->blocks;
+    job->strip = ceil_div(job->items.size, uneven ? round_up(strips, job->blocks) : strips);
     return job->runs.units * ceil_div(job->items.size, job->strip);
 }
 

@@ -23,9 +23,9 @@ static void choose_spans(RingLayout *layout) {
     const int64_t *window = layout->grid.window;
     int64_t size = dtype_size(layout->value_dtype);
     bool planes = window[HEIGHT] > 1;
-    int64_t layers = window[DEPTH] == 1 ? 1 : window[DEPTH] > 4 ? 16 : 4;
-    layout->layers = least(planes ? ceil_div(layers, 2) : layers, axes[DEPTH].size);
-    int64_t room = window[DEPTH] > 1 ? 384 * KIB : 16 * KIB;
+    int64_t layers = window[DEPTH] == 1 ? 1 : window[DEPTH] > 4 ? 8 : 4;
+    layout->layers = least(planes && layers == 4 ? 2 : layers, axes[DEPTH].size);
+    int64_t room = window[DEPTH] == 1 ? 16 * KIB : planes ? 384 * KIB : 192 * KIB;
     int64_t slab = room / (size * (window[DEPTH] + layout->layers - 1));
     int64_t row = planes ? 512 : greatest(slab, 256);
     int64_t channels = layout->spans[CHANNELS] = equal_span(axes[CHANNELS].size, 64);

@@ -102,6 +102,9 @@ INLINE Sum scan_alone(DType dtype, bool writes, ScanTile tile, Offsets at, Sum o
                       Sum running) {
     const Axis line = tile.axes[LINES];
     char *out = writes ? tile.out + at.of[OUT] : NULL;
+    prefetch(tile.in, at.of[IN] + PREFETCH_BYTES);
+    if (writes)
+        prefetch(out, PREFETCH_BYTES);
 #pragma GCC unroll 4
     for (int64_t i = 0; i < line.size; i++) {
         running = add_term(dtype, running, tile.in + at.of[IN] + i * line.stride.of[IN], 0);

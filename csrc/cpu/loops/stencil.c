@@ -49,18 +49,7 @@ INLINE Doubles times(int size, Doubles a, double weight) {
     return a * weight;
 }
 
-INLINE bool has_nan(Doubles a, Doubles b) {
-#ifdef __AVX512F__
-    return _mm512_cmp_pd_mask(a, b, _CMP_UNORD_Q);
-#elif defined(__AVX2__)
-    return _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_UNORD_Q));
-#else
-    a += b;
-    return isunordered(a[0], a[1]);
-#endif
-}
-
-// True if a result may be NaN.
+// True if a result is NaN.
 INLINE bool store_sums(int vectors, DType dtype, char *out, const Doubles *sums) {
     if (dtype == FLOAT32) {
 #pragma GCC unroll 8
@@ -73,14 +62,11 @@ INLINE bool store_sums(int vectors, DType dtype, char *out, const Doubles *sums)
     }
     if (dtype == OPAQUE)
         return false;
-    Doubles even = sums[0];
-    Doubles odd = sums[vectors > 1];
+    Chunk nans = {0};
 #pragma GCC unroll 4
-    for (int k = 2; k < vectors; k += 2) {
-        even += sums[k];
-        odd += sums[k + 1];
-    }
-    return has_nan(even, odd);
+    for (int k = 0; k < vectors; k += 2)
+        nans |= unordered_lanes(FLOAT64, (Chunk)sums[k], (Chunk)sums[k + (vectors > 1)]);
+    return set_bytes(nans);
 }
 
 // Where the windows of a few vectors of outputs lie.
