@@ -145,6 +145,20 @@ def test_nothing_but_the_values_changes_the_bits(gpu, set_isa, rng, dtype):
             )
 
 
+@pytest.mark.parametrize("dtype", ["f4", "f8", "f2", "i2", "i4"])
+@pytest.mark.parametrize("weight_dtype", ["f4", "f8"])
+@pytest.mark.parametrize("fill", [1.5, 0.1])
+def test_only_exact_products_are_fused(set_isa, rng, dtype, weight_dtype, fill):
+    x = (rng.uniform(-1, 1, (20, 301)) * (2**31 if dtype == "i4" else 2**15)).astype(dtype)
+    weights = (rng.random((3, 3)) * 2.0 ** rng.integers(-20, 20, (3, 3))).astype(weight_dtype)
+    found = []
+    for isa in ISAS:
+        set_isa(isa)
+        out = np.empty(x.shape)
+        found.append(simtops.stencil(x, weights, boundary="constant", fill_value=fill, out=out))
+        assert_same_bits(found[-1], found[0])
+
+
 def test_neighbourhoods():
     for ndim in (1, 2, 3):
         cross, box = (ndimage.generate_binary_structure(ndim, n) for n in (1, ndim))

@@ -86,6 +86,17 @@ static int64_t find_period(const RingLayout *layout, const Tap *list, int64_t co
     return period;
 }
 
+static bool fits_float(double x) { return (float)x == x; }
+
+// The product of two float32 numbers has 48 digits, and cannot leave the range of float64.
+static bool has_exact_products(const StencilPlan *plan, const Tap *list, int64_t count) {
+    bool exact = (plan->in_format.size <= 2 || plan->in_format.dtype == FLOAT32) &&
+                 fits_float(plan->grid.fill);
+    for (int64_t k = 0; exact && k < count; k++)
+        exact = fits_float(list[k].weight);
+    return exact;
+}
+
 // Skipping the zeros also keeps a NaN out of the sums that give it no weight.
 static void add_dense_pass(RingLayout *layout, Tap *list) {
     const int64_t *window = layout->plan->grid.window;
@@ -101,8 +112,9 @@ static void add_dense_pass(RingLayout *layout, Tap *list) {
                 if (*weight != 0)
                     list[count++] =
                         (Tap){z * steps[DEPTH] + y * steps[HEIGHT] + x * steps[WIDTH], 0, *weight};
-    layout->passes[layout->pass_count++] =
-        (Pass){{list, 0, count, find_period(layout, list, count)}, layout->loaded_pitch, 0};
+    Taps taps = {list, 0, count, find_period(layout, list, count),
+                 has_exact_products(layout->plan, list, count)};
+    layout->passes[layout->pass_count++] = (Pass){taps, layout->loaded_pitch, 0};
 }
 
 static void add_separable_passes(RingLayout *layout, Tap *list) {

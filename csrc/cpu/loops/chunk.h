@@ -50,6 +50,28 @@ INLINE Chunk select_wide_lanes(DType dtype, Chunk mask, Chunk chosen, Chunk othe
 #endif
 }
 
+// a * b + c, rounded once where the instruction set can and else twice. For exact products, and
+// for estimates.
+INLINE DoubleChunk multiply_add(DoubleChunk a, DoubleChunk b, DoubleChunk c) {
+#ifdef __AVX512F__
+    return _mm512_fmadd_pd(a, b, c);
+#elif defined(__FMA__)
+    return _mm256_fmadd_pd(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
+INLINE FloatChunk multiply_add_floats(FloatChunk a, FloatChunk b, FloatChunk c) {
+#ifdef __AVX512F__
+    return _mm512_fmadd_ps(a, b, c);
+#elif defined(__FMA__)
+    return _mm256_fmadd_ps(a, b, c);
+#else
+    return a * b + c;
+#endif
+}
+
 // Integers are compared as signed.
 INLINE Chunk lanes_above(DType dtype, Chunk a, Chunk b) {
     int size = dtype_size(dtype);

@@ -52,13 +52,7 @@ INLINE Chunk floats_of_doubles(DoubleChunk low, DoubleChunk high) {
 
 // As `plus`.
 INLINE FloatChunk plus_floats(FloatChunk a, FloatChunk b) {
-#ifdef __AVX512F__
-    return _mm512_fmadd_ps(b, _mm512_set1_ps(1), a);
-#elif defined(__FMA__)
-    return _mm256_fmadd_ps(b, _mm256_set1_ps(1), a);
-#else
-    return a + b;
-#endif
+    return multiply_add_floats(b, (FloatChunk){0} + 1, a);
 }
 
 #ifdef __F16C__

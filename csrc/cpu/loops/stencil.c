@@ -43,10 +43,19 @@ INLINE Doubles plus(int size, Doubles a, Doubles b) {
     return a + b;
 }
 
-INLINE Doubles times(int size, Doubles a, double weight) {
-    if (size == 4)
-        return (Doubles)((FloatChunk)a * (float)weight);
-    return a * weight;
+// What a loop is compiled for.
+typedef struct {
+    int size;   // of a value; float32 ones are estimates, and always fused
+    bool fused; // a product is added without rounding
+} Arithmetic;
+
+INLINE Doubles add_product(Arithmetic how, Doubles sum, Doubles a, double weight) {
+    if (how.size == 4)
+        return (Doubles)multiply_add_floats((FloatChunk)a, (float)weight - (FloatChunk){0},
+                                            (FloatChunk)sum);
+    if (how.fused)
+        return multiply_add(a, weight - (DoubleChunk){0}, sum);
+    return sum + a * weight;
 }
 
 // True if a result is NaN.
@@ -81,8 +90,8 @@ INLINE const Doubles *tapped(Windows windows, int64_t offset) {
                              (offset >= windows.ring ? offset - windows.ring : offset));
 }
 
-INLINE bool weigh_vectors(int size, int vectors, const Taps *taps, Windows windows, DType dtype,
-                          char *out) {
+INLINE bool weigh_vectors(Arithmetic how, int vectors, const Taps *taps, Windows windows,
+                          DType dtype, char *out) {
     Doubles sums[SUMS] = {0};
     const Tap *tap = taps->list;
     for (; tap < taps->list + taps->pairs; tap++) {
@@ -90,16 +99,15 @@ INLINE bool weigh_vectors(int size, int vectors, const Taps *taps, Windows windo
         const Doubles *second = tapped(windows, tap->partner);
 #pragma GCC unroll 8
         for (int k = 0; k < vectors; k++)
-            sums[k] =
-                plus(size, sums[k], times(size, plus(size, first[k], second[k]), tap->weight));
+            sums[k] = add_product(how, sums[k], plus(how.size, first[k], second[k]), tap->weight);
     }
     for (; tap < taps->list + taps->count; tap++) {
         const Doubles *values = tapped(windows, tap->offset);
 #pragma GCC unroll 8
         for (int k = 0; k < vectors; k++)
-            sums[k] = plus(size, sums[k], times(size, values[k], tap->weight));
+            sums[k] = add_product(how, sums[k], values[k], tap->weight);
     }
-    return store_sums(vectors, size == 4 ? OPAQUE : dtype, out, sums);
+    return store_sums(vectors, how.size == 4 ? OPAQUE : dtype, out, sums);
 }
 
 // For each of two layers. With the weights they fill AVX2's registers, which the compiler manages
@@ -111,7 +119,8 @@ enum { SHARED_SUMS = 6 };
 #define IN_REGISTER(vector) (void)0
 #endif
 
-INLINE bool weigh_two_layers(const Sums *job, const Taps *taps, Windows windows, char *out) {
+INLINE bool weigh_two_layers(Arithmetic how, const Sums *job, const Taps *taps, Windows windows,
+                             char *out) {
     Doubles sums[SHARED_SUMS] = {0};
     Doubles next[SHARED_SUMS] = {0};
     const Tap *tap = taps->list;
@@ -121,7 +130,7 @@ INLINE bool weigh_two_layers(const Sums *job, const Taps *taps, Windows windows,
         const Doubles *values = tapped(windows, tap->offset);
 #pragma GCC unroll 8
         for (int k = 0; k < SHARED_SUMS; k++)
-            sums[k] += values[k] * tap->weight;
+            sums[k] = add_product(how, sums[k], values[k], tap->weight);
     }
     for (; tap < end; tap++, behind++) {
         const Doubles *values = tapped(windows, tap->offset);
@@ -129,8 +138,8 @@ INLINE bool weigh_two_layers(const Sums *job, const Taps *taps, Windows windows,
         for (int k = 0; k < SHARED_SUMS; k++) {
             Doubles value = values[k];
             IN_REGISTER(value);
-            sums[k] += value * tap->weight;
-            next[k] += value * behind->weight;
+            sums[k] = add_product(how, sums[k], value, tap->weight);
+            next[k] = add_product(how, next[k], value, behind->weight);
         }
     }
     bool nans = store_sums(SHARED_SUMS, job->out_dtype, out, sums);
@@ -138,14 +147,15 @@ INLINE bool weigh_two_layers(const Sums *job, const Taps *taps, Windows windows,
         const Doubles *values = tapped(windows, behind->offset + job->in.step);
 #pragma GCC unroll 8
         for (int k = 0; k < SHARED_SUMS; k++)
-            next[k] += values[k] * behind->weight;
+            next[k] = add_product(how, next[k], values[k], behind->weight);
     }
     return store_sums(SHARED_SUMS, job->out_dtype, out + job->out.step, next) | nans;
 }
 
 // The same few columns of each layer in turn, so that their windows stay in the nearest cache.
-INLINE bool weigh_layers(int size, int vectors, const Sums *job, const Taps *taps, int64_t line,
-                         int64_t i) {
+INLINE bool weigh_layers(Arithmetic how, int vectors, const Sums *job, const Taps *taps,
+                         int64_t line, int64_t i) {
+    const int size = how.size;
     const int together = vectors == SHARED_SUMS ? 2 : 1;
     char *out = job->out.data + line * job->out.pitch + i * (job->out_dtype == FLOAT32 ? 4 : size);
     Windows windows = {job->in.data + line * job->in.pitch + i * size, job->start, job->ring};
@@ -155,8 +165,8 @@ INLINE bool weigh_layers(int size, int vectors, const Sums *job, const Taps *tap
         for (int64_t at = 0; at < vectors * VECTOR_BYTES / size * job->ahead_size; at += CACHE_LINE)
             for (int k = 0; k < together; k++)
                 prefetch_far(job->ahead.data, ahead + k * job->ahead.step + at);
-        nans |= together == 2 ? weigh_two_layers(job, taps, windows, out)
-                              : weigh_vectors(size, vectors, taps, windows, job->out_dtype, out);
+        nans |= together == 2 ? weigh_two_layers(how, job, taps, windows, out)
+                              : weigh_vectors(how, vectors, taps, windows, job->out_dtype, out);
         out += together * job->out.step;
         ahead += together * job->ahead.step;
         windows.start += together * job->in.step;
@@ -179,33 +189,41 @@ static void make_nans_canonical(const Sums *job, int64_t line) {
 }
 
 // What is left at the end of a line overlaps what is done.
-INLINE void weigh_lines(int size, int vectors, const Sums *given, const Taps *given_taps) {
+INLINE void weigh_lines(Arithmetic how, int vectors, const Sums *given, const Taps *given_taps) {
     const Sums job = *given;
     const Taps taps = *given_taps;
-    const int64_t lanes = VECTOR_BYTES / size;
+    const int64_t lanes = VECTOR_BYTES / how.size;
     const int64_t chunk = vectors * lanes;
     for (int64_t line = 0; line < job.lines; line++) {
         bool nans = false;
         int64_t i = 0;
         for (; job.count >= chunk && job.count - i > FEWER_SUMS * lanes; i += chunk)
-            nans |= weigh_layers(size, vectors, &job, &taps, line, least(i, job.count - chunk));
+            nans |= weigh_layers(how, vectors, &job, &taps, line, least(i, job.count - chunk));
         for (; job.count >= FEWER_SUMS * lanes && job.count - i > lanes; i += FEWER_SUMS * lanes)
-            nans |= weigh_layers(size, FEWER_SUMS, &job, &taps, line,
+            nans |= weigh_layers(how, FEWER_SUMS, &job, &taps, line,
                                  least(i, job.count - FEWER_SUMS * lanes));
         for (; i < job.count; i += lanes)
-            nans |= weigh_layers(size, 1, &job, &taps, line, least(i, job.count - lanes));
+            nans |= weigh_layers(how, 1, &job, &taps, line, least(i, job.count - lanes));
         if (nans)
             make_nans_canonical(given, line);
     }
 }
 
+INLINE void weigh_doubles(bool fused, const Sums *job, const Taps *taps) {
+    if (taps->period && job->layers % 2 == 0)
+        weigh_lines((Arithmetic){8, fused}, SHARED_SUMS, job, taps);
+    else
+        weigh_lines((Arithmetic){8, fused}, SUMS, job, taps);
+}
+
+// Fusing changes no exact product, and only brings an estimate nearer.
 static void weigh(const Sums *job, const Taps *taps) {
     if (job->value_dtype == FLOAT32)
-        weigh_lines(4, SUMS, job, taps);
-    else if (taps->period && job->layers % 2 == 0)
-        weigh_lines(8, SHARED_SUMS, job, taps);
+        weigh_lines((Arithmetic){4}, SUMS, job, taps);
+    else if (VECTOR_BYTES > 16 && taps->exact_products)
+        weigh_doubles(true, job, taps);
     else
-        weigh_lines(8, SUMS, job, taps);
+        weigh_doubles(false, job, taps);
 }
 
 // The packing instructions saturate, and take the integer that stands for NaN to 0. Returns how

@@ -16,6 +16,7 @@ typedef struct {
     // If not 0, each tap lies one layer beyond the one this many before it. Two layers of outputs
     // then share most of their loads.
     int64_t period;
+    bool exact_products; // float64 holds each value times its weight
 } Taps;
 
 // The longest vector, in bytes. No line of values may be shorter.

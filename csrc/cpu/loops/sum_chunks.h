@@ -14,13 +14,7 @@ INLINE Chunk neutral_lanes(Fold f, DType dtype) {
 
 // a + b or a - b, for a `sign` of 1 or -1, on the units that `plus` uses.
 INLINE DoubleChunk add_signed(DoubleChunk a, double sign, DoubleChunk b) {
-#ifdef __AVX512F__
-    return _mm512_fmadd_pd(b, _mm512_set1_pd(sign), a);
-#elif defined(__FMA__)
-    return _mm256_fmadd_pd(b, _mm256_set1_pd(sign), a);
-#else
-    return a + sign * b;
-#endif
+    return multiply_add(b, (DoubleChunk){0} + sign, a);
 }
 
 typedef struct {
