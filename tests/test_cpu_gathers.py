@@ -132,6 +132,24 @@ def test_narrow_strided_rows_that_come_many_times(cases):
 
 
 @each_isa
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8"])
+@pytest.mark.parametrize("columns", [2, 3, 4])
+@pytest.mark.parametrize("rows", [120, 1_100_000])
+def test_short_strided_rows(rng, dtype, columns, rows):
+    x = random_bits(rng, (columns, rows), dtype).T
+    for index_dtype in ("i1", "u2", "i4", "i8"):
+        idx = rng.integers(
+            min(rows, np.iinfo(index_dtype).max), size=max(rows // 20, 99), dtype=index_dtype
+        )
+        assert_same_bits(simtops.gather(x, idx), x[idx])
+    idx[len(idx) // 2] = -1
+    assert_same_bits(simtops.gather(x, idx), x[idx])
+    idx[-1] = rows
+    with pytest.raises(IndexError, match=f"index {rows} "):
+        simtops.gather(x, idx)
+
+
+@each_isa
 def test_gathers_along_an_axis_of_one_element(cases):
     for rng in cases:
         x = awkward(rng, random_bits(rng, (pick(rng, [47, 48, 90, 3000]), 1), pick(rng, REALS)))

@@ -70,7 +70,7 @@ static bool may_split(const Axis *axis, int64_t span, bool holds_entries) {
                                                              : SPLIT_FROM_BYTES);
 }
 
-static void choose_axes(Scatter *job, int64_t span) {
+static void choose_axes(Scatter *job, int64_t span, int64_t cores) {
     const Loop *loop = &job->loop;
     int entry_axes = 0;
     int line = loop->rank - 1;
@@ -83,8 +83,9 @@ static void choose_axes(Scatter *job, int64_t span) {
             reorders = is_entry_axis(axis) && entry_axes;
         }
         entry_axes += is_entry_axis(axis);
-        if (may_split(axis, span, entry_axes > 0) &&
-            (job->split_axis == NO_AXIS || axis->size >= 16))
+        // An outer axis leaves each core longer runs of memory, if it divides well enough.
+        bool divides = axis->size >= least(16, 4 * cores) || axis->size % cores == 0;
+        if (may_split(axis, span, entry_axes > 0) && (job->split_axis == NO_AXIS || divides))
             job->split_axis = d;
     }
     int finest = loop_finest(loop, IN);
@@ -222,7 +223,7 @@ Status cpu_scatter(Call *call, const ScatterPlan *plan) {
                             items->size, magnitude(innermost(&plan->rows)->stride.of[IN]));
     choose_row_tile(&job, entries);
     job.prefetch = wants_prefetch(&job, span);
-    choose_axes(&job, span);
+    choose_axes(&job, span, call->cores);
     const Axis *line = job.line_axis == NO_AXIS ? items : &job.loop.axes[job.line_axis];
     job.crowded =
         entries / 64 >= reachable(plan->rule) ||

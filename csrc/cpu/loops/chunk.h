@@ -136,9 +136,10 @@ INLINE Chunk greater_lanes(DType dtype, Chunk a, Chunk b) {
 
 // Brings lane k + bytes / size to lane k, for the lanes that a tree of joins goes on to use.
 INLINE Chunk lanes_down(Chunk chunk, int bytes) {
-    Chunk64 words = (Chunk64)chunk;
+    typedef uint64_t Unsigned __attribute__((vector_size(VECTOR_BYTES)));
     if (bytes < 8)
-        return (Chunk)(words >> 8 * bytes);
+        return (Chunk)((Unsigned)chunk >> 8 * bytes);
+    Chunk64 words = (Chunk64)chunk;
     Chunk64 moved;
     UNROLLED
     for (int k = 0; k < VECTOR_BYTES / 8; k++)

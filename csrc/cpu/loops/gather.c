@@ -18,10 +18,16 @@ DEFINE_STRIDED(2)
 DEFINE_STRIDED(4)
 DEFINE_STRIDED(8)
 
+static __attribute__((noinline)) int64_t gather_short(const GatherTile *tile, const Hints *hints) {
+    return hints->ahead ? WITH_SIZE(tile->width, gather_short_rows_width, tile, hints)
+                        : WITH_SIZE(tile->width, gather_short_rows_width, tile, &NO_HINTS);
+}
+
 static __attribute__((noinline)) int64_t gather_any(const GatherTile *tile, const Hints *hints) {
     enum { LONG_LINE = 48 };
     int64_t width = tile->width;
-
+    if (is_short_row(&tile->lines, &tile->items, width))
+        return gather_short(tile, hints);
     if (tile->items.stride.of[AUX] == 0 && tile->items.size >= LONG_LINE)
         return gather_lines(0, tile, hints);
     if (tile->items.stride.of[AUX] == 0 && width <= 8 && is_power_of_two(width))

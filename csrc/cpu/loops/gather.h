@@ -100,10 +100,17 @@ INLINE bool stretches(const Axis *lines, const Axis *items, int64_t width, uint6
            pitch[OUT] == items->size * width && !picks_fields(lines, items, width);
 }
 
+// Each line has one index, and a few strided numbers.
+INLINE bool is_short_row(const Axis *lines, const Axis *items, int64_t width) {
+    return items->size >= 2 && items->size <= 4 && lines->stride.of[AUX] &&
+           !items->stride.of[AUX] && items->stride.of[OUT] == width && width <= 8 &&
+           is_power_of_two(width);
+}
+
 // True if the loops have a way with such lines, however short they are.
 INLINE bool suits_short_lines(const Axis *lines, const Axis *items, int64_t width, uint64_t last) {
     return picks_fields(lines, items, width) || repeats_rows(lines, items, width, last) ||
-           stretches(lines, items, width, last);
+           stretches(lines, items, width, last) || is_short_row(lines, items, width);
 }
 
 typedef struct {

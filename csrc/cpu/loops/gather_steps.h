@@ -251,3 +251,38 @@ INLINE int64_t gather_lines(int64_t size, const GatherTile *given, const Hints *
     }
     return tile.lines.size * tile.items.size;
 }
+
+INLINE int64_t gather_short_rows(int64_t index_size, int64_t width, int count,
+                                 const GatherTile *given, const Hints *given_hints) {
+    const Hints hints = *given_hints;
+    const GatherTile tile = *given;
+    const int64_t stride = tile.items.stride.of[IN];
+    Line line = line_at(&tile, 0);
+#pragma GCC unroll 1
+    for (int64_t left = tile.lines.size; left > 0; left--) {
+        uint64_t index = load_once(index_size, line.indices, 0);
+        if (__builtin_expect(index > tile.last, 0))
+            return (tile.lines.size - left) * count;
+        const char *from = line.in + (int64_t)index * tile.scale;
+        uint64_t row[4] = {0};
+        UNROLLED
+        for (int k = 0; k < count; k++) {
+            if (hints.ahead)
+                prefetch_far(line.in,
+                             offset_ahead(index_size, tile.scale, line, hints, 0) + k * stride);
+            row[k * width / 8] |= load_bits(width, from + k * stride, 0) << k * width % 8 * 8;
+        }
+        UNROLLED
+        for (int64_t at = 0; at < count * width; at += 8)
+            memcpy(line.out + at, &row[at / 8], (size_t)least(count * width - at, 8));
+        line = step_line(line, tile.lines.stride);
+    }
+    return tile.lines.size * count;
+}
+
+INLINE int64_t gather_short_rows_width(int64_t width, const GatherTile *tile, const Hints *hints) {
+    const int64_t size = tile->index_size;
+    return tile->items.size == 2   ? WITH_SIZE(size, gather_short_rows, width, 2, tile, hints)
+           : tile->items.size == 3 ? WITH_SIZE(size, gather_short_rows, width, 3, tile, hints)
+                                   : WITH_SIZE(size, gather_short_rows, width, 4, tile, hints);
+}
