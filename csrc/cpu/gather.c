@@ -142,7 +142,7 @@ static bool has_lines(const GatherPlan *plan) {
 }
 
 // Returns the units of work.
-static int64_t cut_into_strips(Gather *job, bool cached) {
+static int64_t cut_into_strips(Gather *job, bool cached, int64_t cores) {
     loop_copy(&job->lines, &job->plan->loop);
     job->items = loop_remove(&job->lines, job->lines.rank - 1);
     job->runs = runs_of(&job->lines);
@@ -151,8 +151,10 @@ static int64_t cut_into_strips(Gather *job, bool cached) {
         return job->runs.units;
     int64_t strips = ceil_div(job->items.size, widest_strip(job));
     int64_t units = strips * job->runs.units;
-    bool uneven = units < 8 * job->blocks && units % job->blocks;
-    job->strip = ceil_div(job->items.size, uneven ? round_up(strips, job->blocks) : strips);
+    // Cutting a line costs nothing if it has one index. Otherwise each part reads its table anew.
+    bool uneven = !job->items.stride.of[AUX] && units < 4 * cores && units % cores;
+    strips = round_up(strips, units < job->blocks ? job->blocks : uneven ? cores : 1);
+    job->strip = ceil_div(job->items.size, strips);
     return job->runs.units * ceil_div(job->items.size, job->strip);
 }
 
@@ -226,7 +228,7 @@ static Status run_gather(Call *call, const GatherPlan *plan, bool prefetches) {
     if (slices) {
         work.units = plan->loop.axes[0].size;
     } else if (has_lines(plan) && !cyclic) {
-        work.units = cut_into_strips(&job, cached);
+        work.units = cut_into_strips(&job, cached, least(call->cores, job.blocks));
     } else {
         job.runs = runs_of(&plan->loop);
         work.units = cyclic ? job.blocks : job.runs.units;

@@ -102,9 +102,11 @@ INLINE Sum scan_alone(DType dtype, bool writes, ScanTile tile, Offsets at, Sum o
                       Sum running) {
     const Axis line = tile.axes[LINES];
     char *out = writes ? tile.out + at.of[OUT] : NULL;
-    prefetch(tile.in, at.of[IN] + PREFETCH_BYTES);
-    if (writes)
+    // A longer line would be fetched only in part, which is worse than leaving it to the hardware.
+    if (writes && line.size <= 12) {
+        prefetch(tile.in, at.of[IN] + PREFETCH_BYTES);
         prefetch(out, PREFETCH_BYTES);
+    }
 #pragma GCC unroll 4
     for (int64_t i = 0; i < line.size; i++) {
         running = add_term(dtype, running, tile.in + at.of[IN] + i * line.stride.of[IN], 0);
